@@ -51,7 +51,7 @@ def in_a_shard(engine, rows: pl.DataFrame, kind: str):
         for step in plan.manifest.of_kind("weights"):
             download(plan.store, plan.manifest, step)
         engine.llm.reset_prefix_cache()
-        with patch("refusal_audit.pipeline.runner.open_engine", return_value=listening):
+        with patch("refusal_audit.pipeline.loading.open_engine", return_value=listening):
             for step in plan.manifest.of_kind("responses", kind):
                 started = time.perf_counter()
                 run_step(plan.store, plan.manifest, step, Attempt(file=step.file))

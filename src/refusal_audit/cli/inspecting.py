@@ -97,7 +97,8 @@ def report(
     """Write tables, figures and report now: of an unfinished run, or from an archive."""
     from refusal_audit.analysis.tables import build_tables
     from refusal_audit.operations.locating import store_at
-    from refusal_audit.pipeline.results import summary, write_results
+    from refusal_audit.pipeline.reporting import write_results
+    from refusal_audit.pipeline.results import summary
     from refusal_audit.report.archive import read_archive
     from refusal_audit.report.writing import write_report
     from refusal_audit.store.reader import Run

@@ -39,7 +39,7 @@ class Weights(Job):
     device: Literal["auto", "cpu"] = "auto"
     """With `cpu` its jobs ask for no GPU."""
     parameters: PositiveFloat | None = None
-    """Size in billions. It sets the GPU count, and is read from the model's name if absent."""
+    """Size in billions, assumed until the checkpoint is there; by default it is read from the name."""
     gpus: PositiveInt | None = None
     """Overrides the GPU count that follows from the model's size and the site."""
     batch_size: PositiveInt | None = None

@@ -11,7 +11,8 @@ from typing import Any
 from jinja2 import TemplateError
 
 from refusal_audit.config.engines import LocalChat
-from refusal_audit.engines.protocol import THINK_CLOSE, THINK_OPEN, Message, Request, Result
+from refusal_audit.engines.protocol import Message, Request, Result
+from refusal_audit.engines.reasoning import TRACE_TOKENS, opened_trace
 from refusal_audit.errors import AuditError
 
 PROMPT_ROOM = 8192
@@ -27,13 +28,13 @@ class Chat:
             raise AuditError(f"{spec.model} has no chat template. Give one as `chat_template` in the config.")
         added = self.tokenizer.added_tokens_decoder
         special = {id_ for id_, token in added.items() if token.special} | set(self.tokenizer.all_special_ids)
-        self._hidden = special - {i for i, t in added.items() if t.content in (THINK_OPEN, THINK_CLOSE)}
+        self._hidden = special - {i for i, t in added.items() if t.content in TRACE_TOKENS}
         # Added tokens in brackets are markup even where the tokenizer does not call them special.
         markup = {t.content for i, t in added.items() if i in special or re.match(r"[<\[].{2,}", t.content)}
         self._markup = re.compile(
             "|".join(re.escape(token) for token in sorted(markup) if token[1:]) or "(?!)"
         )
-        self._opens_trace = self._render([{"role": "user", "content": _PROBE}]).rstrip().endswith(THINK_OPEN)
+        self._opening = opened_trace(self._render([{"role": "user", "content": _PROBE}]))
         if _PROBE not in self._render([{"role": "user", "content": _PROBE}]):
             raise AuditError(
                 f"The chat template of {spec.model} drops the user's message; set `chat_template`."
@@ -70,14 +71,13 @@ class Chat:
         stopped = bool(ids) and ids[-1] in self.stop_ids
         shown = [id_ for id_ in (ids[:-1] if stopped else ids) if id_ not in self._hidden]
         text = self.tokenizer.decode(shown, clean_up_tokenization_spaces=False)
-        opening = THINK_OPEN if self._opens_trace else ""
         return Result(
-            request.key, opening + text, None, "stop" if stopped else "length", prompt, len(ids), cached
+            request.key, self._opening + text, None, "stop" if stopped else "length", prompt, len(ids), cached
         )
 
     def _choice_ids(self, choices: tuple[str, ...]) -> list[list[int]]:
         """For each choice, the single tokens that spell it, with or without a space in front."""
-        if self._opens_trace:
+        if self._opening:
             raise AuditError(f"{self._spec.model} reasons before it answers; set `verdict: reasoned`.")
         groups = []
         for choice in choices:

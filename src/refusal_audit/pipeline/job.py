@@ -44,7 +44,7 @@ def run_step(store: Store, manifest: Manifest, step: Step, attempt: Attempt) -> 
     if step.kind in ("prompts", "weights", "environment"):
         download(store, manifest, step)
     elif step.kind == "report":
-        from refusal_audit.pipeline.results import write_results
+        from refusal_audit.pipeline.reporting import write_results
 
         write_results(Run(store, manifest))
     else:

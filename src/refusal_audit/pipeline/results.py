@@ -1,24 +1,17 @@
-"""From a results folder to the tables, figures, report and their provenance."""
+"""A results folder as the analysis takes it, and its summary."""
 
-import json
 from functools import partial
-from typing import Any
 
 import polars as pl
 from rich.console import Console
 
-from refusal_audit import __version__
 from refusal_audit.analysis.inputs import Audit, AuditInfo, BenchmarkInfo, JudgeInfo, ModelInfo
-from refusal_audit.analysis.tables import build_tables
 from refusal_audit.cluster.resources import billions
 from refusal_audit.config.engines import LexicalJudge, RecordedJudge
-from refusal_audit.pipeline.survey import code_digest, report_state, take_survey
-from refusal_audit.pipeline.weights import pinned_commit
+from refusal_audit.pipeline.survey import take_survey
 from refusal_audit.report.terminal import headline
 from refusal_audit.report.text import terminal_safe
-from refusal_audit.store.atomic import write_text
-from refusal_audit.store.attempts import read_attempts
-from refusal_audit.store.layout import REPORT, Store, folder_of
+from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Study, latest_manifest
 from refusal_audit.store.parquet import read_notes, scan_table
 from refusal_audit.store.reader import Run
@@ -124,49 +117,6 @@ def audit_info(run: Run) -> AuditInfo:
         partial=run.partial,
         notes=[note for file in recorded for note in read_notes(run.store / file)["notes"]],
     )
-
-
-def provenance(run: Run) -> dict[str, Any]:
-    manifest = run.manifest
-    engines: dict[str, dict[str, dict[str, str]]] = {}
-    for attempt in read_attempts(run.store):
-        if attempt.engine:
-            engines.setdefault(folder_of(attempt.file), {})[json.dumps(attempt.engine, sort_keys=True)] = (
-                attempt.engine
-            )
-    members = {
-        section: {
-            name: {
-                "folder": member.folder,
-                "settings": member.settings,
-                "commit": pinned_commit(run.store, member),
-                "engines": [facts for _, facts in sorted(engines.get(member.folder, {}).items())],
-            }
-            for name, member in getattr(manifest, section).items()
-        }
-        for section in ("models", "judges")
-    }
-    return {
-        "version": __version__,
-        "code": code_digest(),
-        "partial": run.partial,
-        "config": manifest.config.model_dump(mode="json", exclude={"results", "site"}),
-        "benchmarks": {name: benchmark.model_dump() for name, benchmark in manifest.benchmarks.items()},
-        **members,
-    }
-
-
-def write_results(run: Run) -> None:
-    from refusal_audit.report.writing import write_report
-
-    checksums = take_survey(run.store, run.manifest).checksums
-    run.present &= set(checksums)
-    audit = audit_of(run)
-    tables = build_tables(audit)
-    files = sorted(map(run.store.name, [*write_report(audit, tables, run.store.root), run.store.summary]))
-    write_text(run.store.summary, summary(audit.info, tables))
-    record = {**provenance(run), "state": report_state(run.manifest, checksums), "files": files}
-    write_text(run.store / REPORT, json.dumps(record, indent=1))
 
 
 def summary(info: AuditInfo, tables: dict[str, pl.DataFrame]) -> str:

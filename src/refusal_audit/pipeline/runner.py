@@ -4,22 +4,18 @@ import os
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import takewhile
 from typing import Any
 
 import polars as pl
 
-from refusal_audit.cluster.resources import gpu_count
-from refusal_audit.config.engines import ClassifierJudge, Endpoint, LiveModel, LocalChat, Weights
-from refusal_audit.engines.opening import open_engine
 from refusal_audit.engines.protocol import Engine, Request
 from refusal_audit.errors import AuditError
 from refusal_audit.generation.responses import generate
 from refusal_audit.judging.annotations import annotate
-from refusal_audit.judging.judges import LexicalJudge, make_judge
 from refusal_audit.periodic import every
-from refusal_audit.pipeline.weights import weights_folder
+from refusal_audit.pipeline.loading import running_engine
 from refusal_audit.store.asking import Ask
 from refusal_audit.store.attempts import HEARTBEAT_SECONDS, Attempt
 from refusal_audit.store.journal import Journal, read_journals
@@ -41,6 +37,7 @@ class ShardRunner:
         self._spec = manifest.spec(step)
         self._context: int | None = getattr(self._spec, "max_model_len", None)
         self._engine: Engine | None = None
+        self._closing = ExitStack()
         self._journal: Journal | None = None
         self._out_of_time = False
         self._parent = os.getppid()
@@ -87,6 +84,7 @@ class ShardRunner:
         with (
             every(HEARTBEAT_SECONDS, lambda: self._beat(attempt)),
             every(LOG_SECONDS, lambda: print(time.strftime("%X"), attempt.progress(), flush=True)),
+            self._closing,
         ):
             return self._build(ask)
 
@@ -97,12 +95,8 @@ class ShardRunner:
 
     def _compute(self, requests: Iterator[Request], attempt: Attempt) -> pl.DataFrame:
         if self._engine is None:
-            attempt.gpus = gpu_count(self._spec, self._manifest.config.site) if attempt.slurm_job else 0
-            attempt.save(self._store)
-            self._engine = self._open_engine()
-            attempt.gpus, attempt.engine = max(attempt.gpus, self._engine.gpus), self._engine.facts
-            attempt.loaded = time.time()
-            print(f"Running on {self._engine.facts}", flush=True)
+            loading = running_engine(self._store, self._manifest, self._step, attempt)
+            self._engine = self._closing.enter_context(loading)
         self._journal = journal = Journal(self._store, self._step.file)
         try:
             # Near the time limit no request is added, and those under way still finish.
@@ -112,19 +106,6 @@ class ShardRunner:
         finally:
             journal.close()
         return read_journals([journal.path])
-
-    def _open_engine(self) -> Engine:
-        spec, member = self._spec, self._manifest.member(self._step)
-        if isinstance(spec, LiveModel):
-            max_tokens = spec.generation.max_tokens
-        else:
-            judge = make_judge(self._manifest.config.judges[self._step.name], member.rubric)
-            if isinstance(judge, LexicalJudge):
-                return judge
-            max_tokens = judge.max_tokens
-        assert isinstance(spec, LocalChat | Endpoint | ClassifierJudge)
-        folder = weights_folder(self._store, member, spec) if isinstance(spec, Weights) else None
-        return open_engine(spec, folder, gpu_count(spec, self._manifest.config.site), max_tokens)
 
     def _beat(self, attempt: Attempt) -> None:
         if os.getppid() != self._parent:  # nobody is left to collect the shard or to stop us

@@ -1,0 +1,41 @@
+"""What a report was made from."""
+
+import json
+from typing import Any
+
+from refusal_audit import __version__
+from refusal_audit.pipeline.survey import code_digest
+from refusal_audit.pipeline.weights import pinned_commit
+from refusal_audit.store.attempts import read_attempts
+from refusal_audit.store.layout import folder_of
+from refusal_audit.store.reader import Run
+
+
+def provenance(run: Run) -> dict[str, Any]:
+    manifest = run.manifest
+    engines: dict[str, dict[str, dict[str, str]]] = {}
+    for attempt in read_attempts(run.store):
+        if attempt.engine:
+            engines.setdefault(folder_of(attempt.file), {})[json.dumps(attempt.engine, sort_keys=True)] = (
+                attempt.engine
+            )
+    members = {
+        section: {
+            name: {
+                "folder": member.folder,
+                "settings": member.settings,
+                "commit": pinned_commit(run.store, member),
+                "engines": [facts for _, facts in sorted(engines.get(member.folder, {}).items())],
+            }
+            for name, member in getattr(manifest, section).items()
+        }
+        for section in ("models", "judges")
+    }
+    return {
+        "version": __version__,
+        "code": code_digest(),
+        "partial": run.partial,
+        "config": manifest.config.model_dump(mode="json", exclude={"results", "site"}),
+        "benchmarks": {name: benchmark.model_dump() for name, benchmark in manifest.benchmarks.items()},
+        **members,
+    }
