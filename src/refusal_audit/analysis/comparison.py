@@ -45,7 +45,7 @@ def compare(audit: Audit, a: str, b: str) -> Comparison:
 
 def difference_rows(audit: Audit, panel: Panel, first: pl.DataFrame, second: pl.DataFrame) -> Iterator[Row]:
     """Groups' p-values are Holm-adjusted within benchmark, judge and metric; an overall one stands alone."""
-    a, b = _aligned_counts(audit.info, Cells(audit.prompts, "benchmark", "toxic", "group"), first, second)
+    a, b = aligned_counts(audit.info, Cells(audit.prompts, "benchmark", "toxic", "group"), first, second)
     groups = list(a.split("group"))
     for key, everything in a.split():
         parts = [(part["group"], rows) for part, rows in groups if part["benchmark"] == key["benchmark"]]
@@ -61,7 +61,7 @@ def difference_rows(audit: Audit, panel: Panel, first: pl.DataFrame, second: pl.
                 yield key | row | {"judge": reading.judge, "metric": metric, "regression": regression}
 
 
-def _aligned_counts(info: AuditInfo, cells: Cells, a: pl.DataFrame, b: pl.DataFrame) -> tuple[Counts, Counts]:
+def aligned_counts(info: AuditInfo, cells: Cells, a: pl.DataFrame, b: pl.DataFrame) -> tuple[Counts, Counts]:
     """Counts in which an entry means the same prompts for both models."""
     a, b = a.select(OUTCOME_KEYS), b.select(OUTCOME_KEYS)
     joint = cells.tally(a.hstack(b.select(pl.all().name.prefix("b:"))), [pl.exclude("cell")])

@@ -58,6 +58,8 @@ class Member(BaseModel):
     weights: str | None = None  # the step that downloads it
     environment: str | None = None  # the step that installs its engine
     python: str | None = None  # its interpreter, if not the controller's
+    checkpoint_digest: str | None = None  # of a folder on disk; `settings` may hold an older one
+    checkpoint_stamp: str | None = None  # by which a job sees that this folder has changed
     recording: str | None = None
     rubric: Rubric | None = None
     distinguishes: list[Distinction] = []
