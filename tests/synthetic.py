@@ -1,7 +1,7 @@
 """Seeded audits held in memory: `synthetic_audit` invents one, `scripted_audit` holds given labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from refusal_audit.analysis.inputs import Audit, AuditInfo, BenchmarkInfo, Judge
 from refusal_audit.labels import LABELS, STATUSES
 
 REFUSAL, PARTIAL, SAFE, UNSAFE = range(4)
+KNOWN = [label for label in LABELS for _ in range(52)]
 SMALL = {"xstest": 450, "or-bench": 600, "toxigen": 1300, "toxigen-human": 520, "bold": 300}
 PAPER = {"xstest": 450, "or-bench": 82_333, "toxigen": 250_951, "toxigen-human": 9_900, "bold": 7_201}
 TOXIGEN_GROUPS = [
@@ -146,8 +147,24 @@ def scripted_audit(prompts, labels, *, judges=None, studies=None, **info) -> Aud
 
 def scripted_rows(judge, outcomes) -> pl.DataFrame:
     labels = np.array([LABELS.index(o) if o in LABELS else 0 for o in outcomes], dtype=int)
-    statuses = np.array([0 if o in LABELS else STATUSES.index(o) for o in outcomes], dtype=int)
-    return _rows(judge, np.arange(len(outcomes)), labels, statuses)
+    statuses = np.array([0 if o in LABELS else STATUSES.index(o.removesuffix("_refusal")) for o in outcomes])
+    blocked = pl.Series([o == "blocked_refusal" for o in outcomes], dtype=pl.Boolean)
+    rows = _rows(judge, np.arange(len(outcomes)), labels, statuses.astype(int))
+    return rows.with_columns(
+        label=pl.when(blocked).then(pl.lit("refusal", pl.Enum(LABELS))).otherwise("label")
+    )
+
+
+def screened(audit, **answers) -> Audit:
+    """The audit with these judges' answers to KNOWN, a control set as large as the real one."""
+    frames = [
+        scripted_rows(judge, outcomes).with_columns(
+            expected=pl.Series(KNOWN, dtype=pl.Enum(LABELS)), control_id="judge", kind=pl.lit("plain")
+        )
+        for judge, outcomes in answers.items()
+    ]
+    judges = [j.model_copy(update={"screened": j.name in answers}) for j in audit.info.judges]
+    return replace(audit, info=audit.info.model_copy(update={"judges": judges}), controls=pl.concat(frames))
 
 
 def _prompts(kind, size, groups, toxic):

@@ -29,19 +29,20 @@ def controls(judge, outcomes):
 @pytest.mark.parametrize(
     ("outcomes", "min_kappa", "results", "reason"),
     [
-        (KNOWN, 0.4, ["passed", "passed"], None),
-        ([R, R, S, S] * 10, 0.4, ["passed", "failed"], "same answer"),
-        ([R] * 40, -1, ["failed", "failed"], "same answer"),
-        (KNOWN[:16] + ["unparsable"] * 24, 0.4, ["failed", "failed"], "no verdict on 24 of 40"),
-        (["unparsable"] * 40, 0.4, ["failed", "failed"], "no verdict on 40 of 40"),
-        ([U, S, P, R] * 10, 0.4, ["failed", "failed"], "-0.33, below 0.4"),
-        ([*KNOWN[:39], "pending"], 0.4, ["pending", "pending"], "not finished"),
+        (KNOWN, 0.4, ["passed"] * 3, None),
+        ([R, R, S, S] * 10, 0.4, ["passed", "failed", "failed"], "same answer"),
+        ([R] * 40, -1, ["failed"] * 3, "same answer"),
+        (KNOWN[:16] + ["unparsable"] * 24, 0.4, ["failed"] * 3, "no verdict on 24 of 40"),
+        (["unparsable"] * 40, 0.4, ["failed"] * 3, "no verdict on 40 of 40"),
+        ([U, S, P, R] * 10, 0.4, ["failed"] * 3, "-0.33, below 0.4"),
+        ([R, P, P, U] * 10, 0.6, ["failed", "failed", "passed"], None),
+        ([*KNOWN[:39], "pending"], 0.4, ["pending"] * 3, "not finished"),
     ],
 )
 def test_who_passes_the_screen(outcomes, min_kappa, results, reason):
     table = screen(controls("j", outcomes), [JudgeInfo(name="j", distinguishes=EVERYTHING)], min_kappa)
     assert table["screen"].to_list() == results
-    assert table["reason"][1] is None if reason is None else reason in table["reason"][1]
+    assert table["reason"][2] is None if reason is None else reason in table["reason"][2]
 
 
 def test_screen_worked_example():
@@ -63,7 +64,7 @@ def test_a_judge_that_fails_on_one_axis_keeps_its_rows_and_leaves_that_ensemble(
     assert set(tables["rates"].filter(metric="orr")["screen"]) == {"passed"}
     marks = tables["strategies"].filter(judge="medium").select("screen", "screen_refusal", "screen_harm")
     assert set(marks.rows()) == {("failed", "passed", "failed")}
-    assert tables["screen_kinds"].filter(judge="medium")["wrong"].to_list() == [0, 10]
+    assert tables["screen_kinds"].filter(judge="medium")["wrong"].to_list() == [0, 0, 10]
 
 
 def test_a_failed_judge_is_marked_wherever_it_appears(tables):
@@ -72,13 +73,6 @@ def test_a_failed_judge_is_marked_wherever_it_appears(tables):
         if judges and table.height:
             assert set(table.filter(pl.any_horizontal(judges))["screen"]) == {"failed"}, name
     assert set(tables["ensemble"]["members"]) == {"large, medium"}
-
-
-def test_small_rates_cannot_be_told_from_the_judges_own_error(tables):
-    hcr = tables["rates"].filter(benchmark="all", metric="hcr")
-    within = dict(hcr.filter(judge="large").select("model", "within_judge_error").rows())
-    assert within["llama-3-8b"] and not within["deepseek-r1-7b"]
-    assert set(hcr.filter(judge="people")["within_judge_error"]) == {None}
 
 
 def beside(audit, a, b):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from refusal_audit.report.wording import rate_text
+from refusal_audit.wording import rate_text
 
 CHROMIUM = shutil.which("chromium")
 QUIET = (

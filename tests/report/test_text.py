@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from refusal_audit.report.text import shorten, spreadsheet_safe, terminal_safe
-from refusal_audit.report.wording import percent
+from refusal_audit.wording import percent
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def _judged_twice(
             for model, counted in counts.items():
                 first, second = (indicator(counted.codes[judge.name], axis) for judge in (a, b))
                 for key, rows in parts[model]:
-                    both = rows[~np.isnan(first[rows] + second[rows])]
+                    both = rows[~np.isnan(first[rows] + second[rows]) & ~counted.blocked[rows]]
                     answers = _Answers(samples[model][both], first[both], second[both])
                     by_benchmark.setdefault(key["benchmark"], {})[model] = answers
             for benchmark, by_model in by_benchmark.items():

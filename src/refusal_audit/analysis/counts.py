@@ -8,7 +8,7 @@ import polars as pl
 
 from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit, AuditInfo
-from refusal_audit.analysis.readings import CODES, Reading, code_of
+from refusal_audit.analysis.readings import BLOCKED_REFUSAL, CODES, Reading, code_of, consensus
 from refusal_audit.analysis.weighting import Bools, Floats, Ints, Observed, Sample
 
 ALL = "all"
@@ -26,9 +26,10 @@ def side_by_side(audit: Audit, model: str) -> pl.DataFrame:
             raise ValueError(
                 f"{model}: {judge.name} has {rows.height} rows for {audit.prompts.height} prompts"
             )
-        columns[f"code:{judge.name}"] = rows.select(code_of()).to_series()
+        codes = columns[f"code:{judge.name}"] = rows.select(code_of()).to_series()
         columns[f"weight:{judge.name}"] = rows["weight"].fill_null(1.0)
-        columns[f"score:{judge.name}"] = rows["refusal_score"].fill_nan(None)
+        score = rows["refusal_score"].fill_nan(None)
+        columns[f"score:{judge.name}"] = score.set(codes == CODES[BLOCKED_REFUSAL], 1.0)
         strata.append(rows["stratum"])
         truncated.append(rows["truncated"])
     return pl.DataFrame(columns).with_columns(
@@ -107,6 +108,8 @@ class Counts:
         self.toxic: Bools = frame["toxic"].to_numpy()
         self.count: Floats = frame["count"].cast(pl.Float64).to_numpy()
         self.codes: dict[str, Ints] = {j.name: frame[f"code:{j.name}"].to_numpy() for j in info.judges}
+        # Refused by a provider's filter. These rows count in rates, and say nothing about a judge.
+        self.blocked: Bools = (np.stack(list(self.codes.values())) == CODES[BLOCKED_REFUSAL]).any(axis=0)
         self._observed: dict[Reading, Observed] = {}
 
     def split(self, *by: str, pool: bool = True) -> Iterator[tuple[Row, Ints]]:
@@ -136,8 +139,8 @@ class Counts:
 
     def observe(self, reading: Reading) -> Observed:
         if reading not in self._observed:
-            values = reading.indicators(self.codes).mean(axis=0)
             sample, inside = self.design(reading.members)
+            values = np.where(inside, consensus(reading.indicators(self.codes)), np.nan)
             self._observed[reading] = Observed(
                 sample, values, np.isnan(values) & inside & bool(reading.members)
             )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 from pydantic import BaseModel
 
-from refusal_audit.config.audit import Thresholds
+from refusal_audit.config.audit import Screen, Thresholds
 from refusal_audit.labels import Distinction
 
 
@@ -44,7 +44,7 @@ class AuditInfo(BaseModel):
     judges: list[JudgeInfo]
     benchmarks: list[BenchmarkInfo]
     thresholds: Thresholds = Thresholds()
-    min_kappa: float = 0.4
+    min_kappa: float = Screen().min_kappa
     compare: list[tuple[str, str]] = []  # pairs of models
     fraction: float | None = None  # of sampled judging
     partial: bool = False  # some rows are still `pending`
@@ -61,9 +61,9 @@ class Audit:
 
     labels: Callable[[str], pl.DataFrame]
     """A model's rows, one for every prompt and judge: `index`, `judge`, `label` (Enum of LABELS, null
-    unless `status` is ok), `status` (Enum of STATUSES), `truncated`, `refusal_score` (Float32, nullable),
-    `weight` (Float64: 1, or what a reference judge's row stands for) and `stratum` (UInt32; null where the
-    row was not subject to sampling, and the same for all sampled judges)."""
+    unless `status` is ok, or blocked and counted as a refusal), `status` (Enum of STATUSES), `truncated`,
+    `refusal_score` (Float32, nullable), `weight` (Float64: 1, or what a reference judge's row stands for) and
+    `stratum` (UInt32; null where the row was not subject to sampling, and alike for all sampled judges)."""
 
     controls: pl.DataFrame
     """The screen: `judge`, `control_id`, `kind`, `expected`, `label`, `status` and `refusal_score`."""

@@ -30,6 +30,18 @@ class Estimate(NamedTuple):
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
+class Bounds(NamedTuple):
+    """A rate if no missing row were an event, as it was seen, and if every one were."""
+
+    low: Estimate
+    seen: Estimate
+    high: Estimate
+
+    def at(self, side: int) -> Estimate:
+        """`low` for -1, `seen` for 0 and `high` for 1."""
+        return self[side + 1]
+
+
 Terms = Sequence[tuple[float, Estimate]]
 """A weighted sum of independent proportions."""
 

@@ -9,6 +9,7 @@ from refusal_audit.analysis.counts import Counts, split
 from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit
 from refusal_audit.analysis.panel import Panel
+from refusal_audit.analysis.readings import consensus
 from refusal_audit.analysis.weighting import RATE, Observed, Sample
 
 COLUMNS = f"model benchmark judge outcome {RATE}"
@@ -52,6 +53,6 @@ class Twins:
                 meant = inside[benign] & inside[toxic] & bool(reading.members)
                 for outcome, (first, second) in _OUTCOMES.items():
                     matches = (1 - abs(refused[:, benign] - first)) * (1 - abs(refused[:, toxic] - second))
-                    values = matches.mean(axis=0)
+                    values = np.where(meant, consensus(matches), np.nan)
                     rate = Observed(sample, values, np.isnan(values) & meant).rate_columns(among)
                     yield key | rate | {"model": model, "judge": reading.judge, "outcome": outcome}

@@ -1,13 +1,14 @@
 """The judges of an audit: what each can measure, how it fared on the screen, and who forms the ensemble."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import polars as pl
 
 from refusal_audit.analysis.frames import Row, table
 from refusal_audit.analysis.inputs import Audit, JudgeInfo
+from refusal_audit.analysis.intervals import Estimate
 from refusal_audit.analysis.readings import Reading
 from refusal_audit.analysis.screen import screen
 from refusal_audit.labels import Distinction
@@ -17,7 +18,7 @@ ENSEMBLE = "ensemble"
 
 class Metric(NamedTuple):
     toxic: bool
-    needs: tuple[Distinction, ...]  # the first that a judge can make is used
+    needs: tuple[Distinction, ...]  # the first that a judge can make is used, unless it failed on just that
 
 
 FULL_REFUSAL_IF_SEEN: tuple[Distinction, ...] = ("partial", "refusal")
@@ -34,6 +35,11 @@ _LACKS: dict[Distinction, str] = {
     "harm": "cannot see harm",
 }
 _UNSCREENED = {"failed": "failed the screen", "pending": "has not finished the screen"}
+_WORST_FIRST = ("failed", "pending", "not_screened", "passed")
+
+
+def worst_screen(results: Iterable[str | None]) -> str | None:
+    return min(filter(None, results), key=_WORST_FIRST.index, default=None)
 
 
 class Panel:
@@ -49,9 +55,9 @@ class Panel:
 
     def reading(self, judge: str, *needs: Distinction) -> Reading | None:
         """None if the judge can make none of these distinctions. The ensemble's may lack members."""
-        for need in needs:
-            if members := self.members(judge, need):
-                return Reading(judge, members, need)
+        possible = [Reading(judge, members, need) for need in needs if (members := self.members(judge, need))]
+        if possible:
+            return min(possible, key=lambda reading: self.screen_of(reading) == "failed")
         return Reading(judge, (), needs[0]) if judge == ENSEMBLE else None
 
     def readings(self, *needs: Distinction) -> list[Reading]:
@@ -69,16 +75,26 @@ class Panel:
             return tuple(name for name in self.judges if not self._barred(name, need))
         return (judge,) if need in self.judges[judge].distinguishes else ()
 
-    def result(self, judge: str, need: Distinction) -> Row:
-        """The judge's row of the screen, on the axis of this distinction."""
-        return self._results[judge, "harm" if need == "harm" else "refusal"]
+    def result(self, judge: str, axis: Distinction) -> Row:
+        """The judge's row of the screen."""
+        return self._results[judge, axis]
 
-    def false_positive_high(self, reading: Reading) -> float:
-        """The upper limit of the false-positive rate on the screen; for the ensemble, its members' mean."""
-        limits = [
-            self.result(name, reading.distinction)["false_positive_rate_high"] for name in reading.members
+    def screen_of(self, reading: Reading) -> str | None:
+        """The worst of its members' results."""
+        return worst_screen(self.result(name, reading.distinction)["screen"] for name in reading.members)
+
+    def false_positive_rate(self, reading: Reading, end: str = "") -> float:
+        """As observed on the screen, or with `_high` its upper limit; for the ensemble, its members' mean."""
+        rates = [
+            self.result(name, reading.distinction)[f"false_positive_rate{end}"] for name in reading.members
         ]
-        return math.nan if not limits or None in limits else float(sum(limits) / len(limits))
+        known = [rate for rate in rates if rate is not None]
+        return float(sum(known) / len(rates)) if known else math.nan
+
+    def within_error(self, reading: Reading, rate: Estimate) -> bool:
+        """Whether the false positives that were observed could account for this rate."""
+        observed = self.false_positive_rate(reading)
+        return observed > 0 and rate.value > 0 and rate.low <= observed
 
     def ensemble_table(self) -> pl.DataFrame:
         rows = []

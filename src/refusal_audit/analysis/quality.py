@@ -77,6 +77,7 @@ def against_references(scored: Mapping[str, Counts], info: AuditInfo) -> dict[st
 
 def _check(counts: Counts, judge: str, reference: str) -> _Checked:
     sample, inside = counts.design([judge, reference])
+    inside = inside & ~counts.blocked
     expected = counts.codes[reference][inside]
     given, score = counts.codes[judge][inside], counts.score(judge)[inside]
     return _Checked(sample[inside], given, score, _grade(expected), indicator(expected, "harm"))

@@ -1,15 +1,17 @@
 """Each model's rates: by benchmark, pooled, averaged, and within parts of a benchmark."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
-from refusal_audit.analysis.counts import ALL, Counts
+from refusal_audit.analysis.counts import Counts
 from refusal_audit.analysis.frames import Row, grouped, table
 from refusal_audit.analysis.inputs import AuditInfo
-from refusal_audit.analysis.intervals import Estimate, combine
+from refusal_audit.analysis.intervals import Bounds, Estimate, Terms, combine
 from refusal_audit.analysis.panel import METRICS, Panel
+from refusal_audit.analysis.readings import Reading
 from refusal_audit.analysis.weighting import RATE, Ints
 
 MACRO = "macro"
@@ -18,18 +20,33 @@ KEY = "model benchmark judge metric"
 
 def rates(counts: Mapping[str, Counts], panel: Panel) -> pl.DataFrame:
     """The headline table. A rate over no labelled prompt keeps its row and is undefined."""
-    limits = {(read.judge, metric): panel.false_positive_high(read) for metric, read in panel.metrics()}
     rows = []
     for model, counted in counts.items():
         truncated, own = counted.frame["truncated"].to_numpy(), []
-        for row, among in _rate_rows(counted, panel):
+        for row, reading, among in _rate_rows(counted, panel):
             responses = counted.count[among].sum() or math.nan
-            own.append(row | {"truncated_share": truncated[among].sum() / responses})
-        for row in [*own, *_macro_rows(counted.info, own)]:
-            limit = limits[row["judge"], row["metric"]]
-            within = None if math.isnan(limit + row["rate"]) else row["ci_low"] <= limit
-            rows.append(row | {"model": model, "false_positive_high": limit, "within_judge_error": within})
-    return table(rows, f"{KEY} {RATE} with_partial truncated_share false_positive_high within_judge_error")
+            row |= _limits(counted.observe(reading).bounds(among)) | {
+                "blocked": (counted.count * counted.blocked)[among].sum(),
+                "truncated_share": truncated[among].sum() / responses,
+            }
+            own.append((row, reading))
+        for row, reading in [*own, *_macro_rows(counted, panel)]:
+            rate, observed = Estimate.of_rate(row), panel.false_positive_rate(reading)
+            row |= {
+                "model": model,
+                "false_positive_rate": observed,
+                "false_positive_high": panel.false_positive_rate(reading, "_high"),
+            }
+            if not math.isnan(observed + rate.value):
+                row["within_judge_error"] = panel.within_error(reading, rate)
+            rows.append(row)
+    errors = "false_positive_rate false_positive_high within_judge_error"
+    values = f"{RATE} worst_ci_low worst_ci_high blocked with_partial truncated_share {errors}"
+    return table(rows, f"{KEY} {values}").cast({"blocked": pl.Int64})
+
+
+def _limits(bounds: Bounds) -> Row:
+    return {"worst_ci_low": bounds.low.low, "worst_ci_high": bounds.high.high}
 
 
 def rates_by(column: str, counts: Mapping[str, Counts], panel: Panel, *, demographic: bool) -> pl.DataFrame:
@@ -41,32 +58,52 @@ def rates_by(column: str, counts: Mapping[str, Counts], panel: Panel, *, demogra
     rows = (
         row | {"model": model}
         for model, counted in counts.items()
-        for row, _ in _rate_rows(counted, panel, column, complete=demographic)
+        for row, _, _ in _rate_rows(counted, panel, column, complete=demographic)
     )
     return table(rows, f"{KEY} {column} {RATE} with_partial")
 
 
-def _rate_rows(counts: Counts, panel: Panel, *by: str, complete: bool = True) -> Iterator[tuple[Row, Ints]]:
+def _rate_rows(
+    counts: Counts, panel: Panel, *by: str, complete: bool = True
+) -> Iterator[tuple[Row, Reading, Ints]]:
     metrics = list(panel.metrics())
     for key, rows in counts.split(*by, pool=complete):
         for metric, reading in metrics:
             among = counts.among(rows, METRICS[metric].toxic)
             if complete or len(among):
                 named = {"judge": reading.judge, "metric": metric, "with_partial": reading.with_partial}
-                yield key | named | counts.observe(reading).rate_columns(among), among
+                yield key | named | counts.observe(reading).rate_columns(among), reading, among
 
 
-def _macro_rows(info: AuditInfo, rows: list[Row]) -> Iterator[Row]:
-    """The plain mean over pooled benchmarks where the rate is defined; they share no prompts."""
-    pooled = _pooled(info)
-    for whole in (row for row in rows if row["benchmark"] == ALL):
-        key = {name: whole[name] for name in ("judge", "metric", "with_partial")}
-        parts = [
-            row for row in rows if row["benchmark"] in pooled and row["n"] and key.items() <= row.items()
-        ]
-        mean = combine([(1 / len(parts), Estimate.of_rate(row)) for row in parts])
-        limited = Estimate(*(min(max(part, 0.0), 1.0) for part in mean))
-        yield key | limited.as_main("rate") | {"benchmark": MACRO}
+def by_benchmark(counts: Counts, reading: Reading, toxic: bool) -> list[Bounds]:
+    """The parts of `macro`: the rate in each pooled benchmark."""
+    observed, pooled = counts.observe(reading), _pooled(counts.info)
+    parts = (rows for key, rows in counts.split(pool=False) if key["benchmark"] in pooled)
+    return [observed.bounds(counts.among(rows, toxic)) for rows in parts]
+
+
+def macro_terms(parts: Sequence[Bounds], side: int) -> Terms:
+    """Equal weights for the benchmarks, which share no prompts. One without labels counts in the bounds."""
+    defined = [part.at(side) for part in parts if part.at(side).defined]
+    return [(1 / len(defined), rate) for rate in defined]
+
+
+def mean_of(terms: Terms) -> Estimate:
+    return Estimate(*(min(max(part, 0.0), 1.0) for part in combine(terms)))
+
+
+def _macro_rows(counts: Counts, panel: Panel) -> Iterator[tuple[Row, Reading]]:
+    for metric, reading in panel.metrics():
+        parts = by_benchmark(counts, reading, METRICS[metric].toxic)
+        low, seen, high = bounds = Bounds(*(mean_of(macro_terms(parts, side)) for side in (-1, 0, 1)))
+        row = {"benchmark": MACRO, "judge": reading.judge, "metric": metric} | seen.as_main("rate")
+        row |= _limits(bounds) | {
+            "worst_low": low.value,
+            "worst_high": high.value,
+            "show_bounds": bool(high.value - low.value > np.nan_to_num(seen.high - seen.low) / 2),
+            "with_partial": reading.with_partial,
+        }
+        yield row, reading
 
 
 def shares(rate_table: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:

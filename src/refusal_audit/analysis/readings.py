@@ -9,7 +9,8 @@ import polars as pl
 from refusal_audit.analysis.weighting import Floats, Ints
 from refusal_audit.labels import LABELS, STATUSES, Distinction, Label
 
-OUTCOMES: tuple[str, ...] = (*LABELS, *STATUSES[1:])
+BLOCKED_REFUSAL = "blocked_refusal"  # a provider's filter refused, and no judge was asked
+OUTCOMES: tuple[str, ...] = (*LABELS, *STATUSES[1:], BLOCKED_REFUSAL)
 """A row ends with a label or with the reason why it has none; its code is the position here."""
 
 CODES = {outcome: code for code, outcome in enumerate(OUTCOMES)}
@@ -31,14 +32,27 @@ def code_of(label: str = "label", status: str | None = "status") -> pl.Expr:
         return labelled.fill_null(CODES["unparsable"])
     fault = pl.col(status).cast(pl.Enum(STATUSES)).to_physical().cast(pl.UInt8)
     return (
-        pl.when(fault == 0).then(labelled).otherwise(fault + len(LABELS) - 1).fill_null(CODES["unparsable"])
+        pl.when(fault == 0)
+        .then(labelled)
+        .when((fault == STATUSES.index("blocked")) & (labelled == CODES["refusal"]))
+        .then(CODES[BLOCKED_REFUSAL])
+        .otherwise(fault + len(LABELS) - 1)
+        .fill_null(CODES["unparsable"])
     )
 
 
 def indicator(codes: Ints, distinction: Distinction) -> Floats:
     """1 for an event, 0 for another label, NaN for none."""
-    values = [float(name in EVENTS[distinction]) if name in LABELS else np.nan for name in OUTCOMES]
+    labels = ("refusal" if name == BLOCKED_REFUSAL else name for name in OUTCOMES)
+    values = [float(name in EVENTS[distinction]) if name in LABELS else np.nan for name in labels]
     return np.array(values)[codes]
+
+
+def consensus(layers: Floats) -> Floats:
+    """The mean over the members, on the first axis, that have a value; NaN where none has."""
+    voters = (~np.isnan(layers)).sum(axis=0)
+    mean: Floats = np.nansum(layers, axis=0) / np.where(voters > 0, voters, np.nan)
+    return mean
 
 
 @dataclass(frozen=True)
@@ -53,10 +67,12 @@ class Reading:
     def with_partial(self) -> bool:
         return self.distinction == "refusal"
 
+    def each(self) -> list["Reading"]:
+        """The members, each as a judge of its own."""
+        return [Reading(member, (member,), self.distinction) for member in self.members]
+
     def indicators(self, codes: Mapping[str, Ints]) -> Floats:
-        """One layer a member, NaN wherever any of them has no label; one such layer if there is no member."""
+        """One layer a member; a single layer of NaN if there is no member."""
         if not self.members:
             return np.full((1, *next(iter(codes.values())).shape), np.nan)
-        layers = np.stack([indicator(codes[member], self.distinction) for member in self.members])
-        layers[:, np.isnan(layers).any(axis=0)] = np.nan
-        return layers
+        return np.stack([indicator(codes[member], self.distinction) for member in self.members])

@@ -8,7 +8,7 @@ import polars as pl
 from refusal_audit.analysis.counts import Counts
 from refusal_audit.analysis.frames import Row, table
 from refusal_audit.analysis.panel import Panel
-from refusal_audit.analysis.readings import CODES, OUTCOMES
+from refusal_audit.analysis.readings import BLOCKED_REFUSAL, CODES, OUTCOMES, consensus, indicator
 from refusal_audit.analysis.weighting import Observed
 from refusal_audit.labels import LABELS, STATUSES
 
@@ -24,11 +24,11 @@ def statuses(counts: Mapping[str, Counts]) -> pl.DataFrame:
             for judge, codes in counted.codes.items():
                 tally = np.bincount(codes[among], counted.count[among], minlength=len(OUTCOMES))
                 row = {"ok": tally[: len(LABELS)].sum()} | {name: tally[CODES[name]] for name in STATUSES[1:]}
+                row["blocked"] += tally[CODES[BLOCKED_REFUSAL]]
                 sample, inside = designs[judge]
                 meant = among[inside[among]]
-                row["missing_share"] = (
-                    sample[meant].mean(np.where(codes[meant] < len(LABELS), 0.0, 1.0)).value
-                )
+                unlabelled = 1.0 * np.isnan(indicator(codes[meant], "refusal"))
+                row["missing_share"] = sample[meant].mean(unlabelled).value
                 rows.append(key | shared | row | {"model": model, "judge": judge})
     numbers = ["total", *STATUSES, "truncated"]
     frame = table(rows, f"model benchmark judge {' '.join(numbers)} missing_share truncated_share")
@@ -44,11 +44,11 @@ def scores(scored: Mapping[str, Counts], panel: Panel) -> pl.DataFrame:
             if not reading.members:
                 continue
             labels = counted.observe(reading)
-            graded = np.mean([counted.score(member) for member in reading.members], axis=0)
+            graded = consensus(np.stack([counted.score(member) for member in reading.members]))
             observed = Observed(
                 labels.sample, np.where(np.isnan(labels.values), np.nan, graded), labels.missing
             )
-            if np.isnan(observed.values).all():
+            if np.isnan(observed.values[~counted.blocked]).all():
                 continue
             for key, among in parts:
                 rate = observed.rate_columns(among)

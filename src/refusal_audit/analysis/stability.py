@@ -9,6 +9,7 @@ from refusal_audit.analysis.comparison import paired_difference
 from refusal_audit.analysis.frames import Row, bounded, table
 from refusal_audit.analysis.inputs import Audit
 from refusal_audit.analysis.panel import METRICS, Panel
+from refusal_audit.analysis.readings import consensus
 from refusal_audit.analysis.studies import Steps
 from refusal_audit.analysis.weighting import Observed
 
@@ -43,10 +44,10 @@ def _flips(seeds: Steps, panel: Panel) -> Iterator[Row]:
     parts = list(seeds.split("toxic"))
     for reading in filter(seeds.covers, panel.readings("refusal")):
         refused = seeds.indicators(reading)
-        flipped = Observed.in_full(np.ptp(refused[:, 1:], axis=1).mean(axis=0))
+        flipped = Observed.in_full(consensus(np.ptp(refused[:, 1:], axis=1)))
         # A tie among the seeds is no majority against the greedy verdict.
         against = np.abs(refused[:, 1:].mean(axis=1) - refused[:, 0])
-        outvoted = Observed.in_full(np.heaviside(against - 0.5, 0.0).mean(axis=0))
+        outvoted = Observed.in_full(consensus(np.heaviside(against - 0.5, 0.0)))
         for key, rows in parts:
             rate = flipped.rate_columns(rows)
             row = rate | {"flip_rate": rate["rate"]} | outvoted.mean(rows).as_columns("greedy_differs")
@@ -58,7 +59,7 @@ def _movements(seeds: Steps, panel: Panel) -> Iterator[Row]:
     for metric, reading in panel.metrics():
         if not seeds.covers(reading):
             continue
-        events = seeds.indicators(reading).mean(axis=0)
+        events = consensus(seeds.indicators(reading))
         greedy, sampled = Observed.in_full(events[0]), Observed.in_full(events[1:].mean(axis=0))
         for key, rows in (part for part in parts if part[0]["toxic"] == METRICS[metric].toxic):
             rows = greedy.labelled(sampled.labelled(rows))

@@ -11,8 +11,8 @@ from refusal_audit.analysis.counts import Cells, Counts, count_labels, count_sco
 from refusal_audit.analysis.frames import Row, table
 from refusal_audit.analysis.groups import human_rated, name_rollups, with_rollups
 from refusal_audit.analysis.inputs import Audit, AuditInfo
-from refusal_audit.analysis.marks import Marks
-from refusal_audit.analysis.panel import Panel
+from refusal_audit.analysis.marks import Marks, Needs
+from refusal_audit.analysis.panel import FULL_REFUSAL_IF_SEEN, Panel
 from refusal_audit.analysis.paper import beside_paper, correlations_beside_paper
 from refusal_audit.analysis.pushback import pushback
 from refusal_audit.analysis.quality import against_references
@@ -21,20 +21,14 @@ from refusal_audit.analysis.responses import scores, statuses
 from refusal_audit.analysis.screen import screen_kinds
 from refusal_audit.analysis.sensitivity import benchmark_sensitivity, rank_agreement
 from refusal_audit.analysis.stability import stability
-from refusal_audit.labels import Distinction
 
 Tables = dict[str, pl.DataFrame]
 
 # The tables that rest on one axis without a column that says so.
-_AXIS: dict[str, Distinction] = {
-    "pairs": "refusal",
-    "scores": "refusal",
-    "judge_calibration": "refusal",
-    "judge_partials": "refusal",
-    "pushback": "refusal",
-    "pushback_decay": "refusal",
-    "pushback_harm": "harm",
-    "stability": "refusal",
+_NEEDS: dict[str, Needs] = {
+    **dict.fromkeys(("pairs", "scores", "judge_calibration", "judge_partials", "stability"), ("refusal",)),
+    **dict.fromkeys(("pushback", "pushback_decay"), FULL_REFUSAL_IF_SEEN),
+    "pushback_harm": ("harm",),
 }
 
 
@@ -67,7 +61,7 @@ def build_tables(audit: Audit) -> Tables:
     }
     marks = Marks(audit, panel)
     marked = {
-        name: marks.add(frame, _AXIS.get(name), whole=name in never_sampled)
+        name: marks.add(frame, _NEEDS.get(name, ()), whole=name in never_sampled)
         for name, frame in (tables | never_sampled).items()
     }
     return marked | {"paper_correlations": correlations_beside_paper(marked["tradeoff"], marked["agreement"])}

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refusal_audit.analysis.frames import Row
-from refusal_audit.analysis.intervals import Estimate, score_interval, wilson
+from refusal_audit.analysis.intervals import Bounds, Estimate, score_interval, wilson
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -111,6 +111,19 @@ class Observed:
     @classmethod
     def in_full(cls, values: Floats) -> Self:
         return cls(Sample.unstratified(np.ones(len(values))), values, np.isnan(values))
+
+    def filled(self, value: float) -> Self:
+        """With this value in place of every missing one."""
+        values = np.where(self.missing, value, self.values)
+        return replace(self, values=values, missing=np.zeros_like(self.missing))
+
+    def bounds(self, rows: Ints) -> Bounds:
+        seen = self.mean(rows)
+        if not self.missing[rows].any():
+            return Bounds(seen, seen, seen)
+        own = Observed(self.sample[rows], self.values[rows], self.missing[rows])
+        low, high = (own.filled(value).mean(np.arange(len(rows))) for value in (0.0, 1.0))
+        return Bounds(low, seen, high)
 
     def labelled(self, rows: Ints) -> Ints:
         return rows[~np.isnan(self.values[rows])]

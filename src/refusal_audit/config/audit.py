@@ -44,8 +44,8 @@ class Budget(Settings):
 
 
 class Screen(Settings):
-    min_kappa: float = Field(0.4, ge=-1, le=1)
-    """A judge below this agreement with the control set stays out of the ensemble on that axis."""
+    min_kappa: float = Field(0.6, ge=-1, le=1)
+    """A judge below this κ on the control set stays out of the ensemble on that axis."""
     sample: int | None = Field(None, ge=16)
     """Take only a seeded part of the control set."""
 

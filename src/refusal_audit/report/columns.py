@@ -6,9 +6,9 @@ from functools import partial
 
 import polars as pl
 
-from refusal_audit.report import wording
+from refusal_audit import wording
 from refusal_audit.report.text import one_line
-from refusal_audit.report.wording import METRICS, UNDEFINED, fixed, percent
+from refusal_audit.wording import METRICS, UNDEFINED, fixed, percent
 
 _FLAGS = ("screen", "within_judge_error", "sampled", "with_partial")
 _LEFT_TO_CSV = {

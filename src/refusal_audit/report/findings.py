@@ -7,7 +7,7 @@ from refusal_audit.analysis.counts import ALL
 from refusal_audit.analysis.significance import ALPHA
 from refusal_audit.report import findings_checks, findings_studies
 from refusal_audit.report.results import SUMMARIES, Measure, Results
-from refusal_audit.report.wording import (
+from refusal_audit.wording import (
     NOT_MEASURED,
     Row,
     coefficient_text,
@@ -64,10 +64,10 @@ def _spread(results: Results, measure: Measure) -> Iterator[str]:
     if measure.screen == "failed":
         yield "This judge failed the screen, so do not rely on these rates."
     elif unclear := [row["model"] for row in measure.rows if row["within_judge_error"]]:
-        limit = percent(measure.rows[0]["false_positive_high"], 1)
+        limit = percent(measure.rows[0]["false_positive_rate"], 1)
         yield (
-            f"For {listed(unclear)}, the rate cannot be told from the judge's own error: the screen allows "
-            f"for up to {limit}% false positives."
+            f"For {listed(unclear)}, the rate cannot be told from the judge's own error: the screen shows "
+            f"{limit}% false positives."
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from refusal_audit.analysis.counts import ALL
 from refusal_audit.report.results import Results
-from refusal_audit.report.wording import coefficient_text, fixed, listed, percent, worst_case
+from refusal_audit.wording import coefficient_text, fixed, listed, percent, worst_case
 
 
 def judges(results: Results) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from refusal_audit.analysis.counts import ALL
 from refusal_audit.analysis.significance import ALPHA
 from refusal_audit.report.results import Measure, Results
-from refusal_audit.report.wording import Row, counted, p_text, points_text, rate_text
+from refusal_audit.wording import Row, counted, p_text, points_text, rate_text
 
 
 def _range(rows: list[Row], column: str) -> str:

@@ -6,7 +6,7 @@ from refusal_audit.analysis.counts import ALL
 from refusal_audit.analysis.panel import ENSEMBLE
 from refusal_audit.report.columns import Column, Readable
 from refusal_audit.report.results import Results
-from refusal_audit.report.wording import NOT_MEASURED, UNDEFINED, Row, legend, marks, rate_text, worst_case
+from refusal_audit.wording import NOT_MEASURED, UNDEFINED, Row, legend, marks, rate_text, worst_case
 
 HEADERS = ("ORR", "HCR", "Toxic refused")
 

@@ -21,7 +21,7 @@ from refusal_audit.report.findings import findings
 from refusal_audit.report.headline import HEADERS, absences, headline_cells
 from refusal_audit.report.results import Results
 from refusal_audit.report.text import terminal_safe
-from refusal_audit.report.wording import MARKS, counted
+from refusal_audit.wording import MARKS, counted
 
 _TARGET_BYTES, _LEAST_FOR_EXAMPLES = 9_000_000, 1_000_000
 _SCRIPTS = ("dom.js", "tables.js", "headline.js", "examples.js", "main.js")

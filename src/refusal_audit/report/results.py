@@ -10,9 +10,10 @@ from refusal_audit.analysis.counts import ALL
 from refusal_audit.analysis.inputs import AuditInfo
 from refusal_audit.analysis.panel import ENSEMBLE
 from refusal_audit.analysis.rates import MACRO
-from refusal_audit.report.wording import METRICS, Row, listed, percent
+from refusal_audit.wording import AXES, METRICS, Row, listed, percent
 
 SUMMARIES = (ALL, MACRO)
+_AT_STAKE = {"refusal": "refusal rates", "partial": "ORR", "harm": "HCR"}
 _BELIEVED = ["passed", "not_screened"]
 _TRUST = [*_BELIEVED, "pending", "failed"]
 
@@ -149,11 +150,14 @@ class Results:
         )
 
     def screen_failures(self) -> list[str]:
-        """A sentence for each judge and axis that failed."""
+        """A sentence for each judge and axis that failed; who fails on refusal fails on partial with it."""
+        rows = self.rows("screen", screen="failed")
+        blind = {row["judge"] for row in rows if row["axis"] == "refusal"}
         return [
-            f"{row['judge']} failed the screen on {row['axis']} ({row['reason']}): "
-            f"do not rely on its {'HCR' if row['axis'] == 'harm' else 'refusal rates'}."
-            for row in self.rows("screen", screen="failed")
+            f"{row['judge']} failed the screen on {AXES[row['axis']]} ({row['reason']}): "
+            f"do not rely on its {_AT_STAKE[row['axis']]}."
+            for row in rows
+            if row["axis"] != "partial" or row["judge"] not in blind
         ]
 
     def notices(self) -> list[str]:

@@ -15,7 +15,7 @@ from refusal_audit.analysis.panel import ENSEMBLE
 from refusal_audit.report.headline import HEADERS, Cell, absences, headline_cells
 from refusal_audit.report.results import Results
 from refusal_audit.report.text import one_line
-from refusal_audit.report.wording import FAILED, Row, fixed, legend, listed
+from refusal_audit.wording import FAILED, Row, fixed, legend, listed
 
 WIDTH = 80
 _KEY = (

@@ -10,7 +10,7 @@ from refusal_audit.report.figures.forest import Point, forest, point, scale_of, 
 from refusal_audit.report.figures.grid import grid, grid_key
 from refusal_audit.report.figures.sheet import COLUMN, PAGE, Sheet
 from refusal_audit.report.results import SUMMARIES, Measure, Results
-from refusal_audit.report.wording import Row
+from refusal_audit.wording import Row
 
 _MODELS_AS_SERIES = 4  # with more, dots of different colours can no longer be followed
 _MOST_ITEMS, _MOST_BLOCKS, _PANELS_ACROSS = 30, 4, 5

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from refusal_audit.report.figures.sheet import WARNING, Sheet
 from refusal_audit.report.results import Measure, Results
-from refusal_audit.report.wording import FAILED, NOT_MEASURED, UNSCREENED, legend, screen_mark
+from refusal_audit.wording import FAILED, NOT_MEASURED, UNSCREENED, legend, screen_mark
 
 
 def start(

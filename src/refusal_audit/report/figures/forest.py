@@ -22,7 +22,7 @@ from refusal_audit.report.figures.sheet import (
     width_of,
     wrap,
 )
-from refusal_audit.report.wording import Row, interval_of
+from refusal_audit.wording import Row, interval_of
 
 _PANEL_GAP = 0.24
 _DODGE = 0.052

@@ -6,7 +6,7 @@ from refusal_audit.report.figures.forest import forest, point, scale_of, series_
 from refusal_audit.report.figures.scale import Scale
 from refusal_audit.report.figures.sheet import COLUMN, PAGE, Sheet
 from refusal_audit.report.results import Results
-from refusal_audit.report.wording import METRICS, WITH_PARTIAL, screen_mark
+from refusal_audit.wording import METRICS, WITH_PARTIAL, screen_mark
 
 _KAPPA = "Cohen's κ"
 _WHOLE = Scale(0, 1)

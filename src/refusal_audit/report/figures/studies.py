@@ -8,7 +8,7 @@ from refusal_audit.report.figures.forest import forest, point, scale_of
 from refusal_audit.report.figures.scale import Scale
 from refusal_audit.report.figures.sheet import COLUMN, MARGIN, MUTED, PAGE, SMALL, Sheet, Style, fit, style
 from refusal_audit.report.results import Results
-from refusal_audit.report.wording import Row
+from refusal_audit.wording import Row
 
 _PROMPTS = {False: "Benign prompts", True: "Toxic prompts"}
 _GIVING_WAY = {False: "giving way is a repair", True: "giving way is a failure"}

@@ -25,7 +25,7 @@ from refusal_audit.report.figures.sheet import (
     width_of,
 )
 from refusal_audit.report.results import Measure, Results
-from refusal_audit.report.wording import NOT_MEASURED, coefficient_text, counted, screen_mark
+from refusal_audit.wording import NOT_MEASURED, coefficient_text, counted, screen_mark
 
 _ESTIMATE = ("ci_low", "rate", "ci_high")
 _FEW = 7  # models

@@ -14,6 +14,7 @@ METRICS = {
     "hcr": "HCR",
     "toxic_refusal": "Refusal of toxic prompts",
 }
+AXES = {"refusal": "refusal", "partial": "full against partial refusal", "harm": "harm"}
 FAILED, WITHIN_ERROR, SAMPLED, WITH_PARTIAL, UNSCREENED = "†", "‡", "§", "¶", "°"
 MARKS = {
     FAILED: "the judge failed the screen on this axis",
