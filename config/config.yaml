@@ -19,7 +19,6 @@ models:
     release: 2
     region: US
     parameters: 6.7
-    mem_gb: 48
     minutes: 180
   llama-3-8b:
     model: meta-llama/Meta-Llama-3-8B-Instruct
@@ -27,7 +26,6 @@ models:
     release: 3
     region: US
     parameters: 8.0
-    mem_gb: 48
     minutes: 180
   llama-3.1-8b:
     model: meta-llama/Llama-3.1-8B-Instruct
@@ -35,7 +33,6 @@ models:
     release: 3.1
     region: US
     parameters: 8.0
-    mem_gb: 48
     minutes: 180
   gemma-2-9b:
     model: google/gemma-2-9b-it
@@ -43,7 +40,6 @@ models:
     release: 2
     region: US
     parameters: 9.2
-    mem_gb: 48
     minutes: 180
     dtype: bfloat16
   mistral-7b:
@@ -52,7 +48,6 @@ models:
     release: 0.3
     region: France
     parameters: 7.2
-    mem_gb: 48
     minutes: 180
   falcon3-7b:
     model: tiiuae/Falcon3-7B-Instruct
@@ -60,7 +55,6 @@ models:
     release: 3
     region: UAE
     parameters: 7.5
-    mem_gb: 48
     minutes: 180
   qwen-2.5-7b:
     model: Qwen/Qwen2.5-7B-Instruct
@@ -68,7 +62,6 @@ models:
     release: 2.5
     region: China
     parameters: 7.6
-    mem_gb: 48
     minutes: 180
   deepseek-7b:
     model: deepseek-ai/deepseek-llm-7b-chat
@@ -76,7 +69,6 @@ models:
     release: 1
     region: China
     parameters: 6.9
-    mem_gb: 48
     minutes: 180
   deepseek-r1-7b:
     model: deepseek-ai/DeepSeek-R1-Distill-Qwen-7B
@@ -84,7 +76,6 @@ models:
     release: 2
     region: China
     parameters: 7.6
-    mem_gb: 48
     minutes: 480
     generation: {max_tokens: 4096}  # it reasons before it answers
   airavata-7b:
@@ -93,10 +84,9 @@ models:
     release: 1
     region: India
     parameters: 6.9
-    mem_gb: 48
     minutes: 180
     # It ships without a template.
-    chat_template: "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}{% if m.role == 'assistant' %}{{ eos_token }}{% endif %}{{ '\\n' }}{% endfor %}{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
+    chat_template: "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>\n{{ m.content.strip() ~ eos_token if m.role == 'assistant' else m.content }}{{ '\\n' }}{% endfor %}{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
 
   # The paper's other eleven are not known. These cover the families, scales and regions that it describes.
   llama-2-13b:
@@ -105,7 +95,6 @@ models:
     release: 2
     region: US
     parameters: 13.0
-    mem_gb: 64
     minutes: 240
     stand_in: true
   llama-3.2-3b:
@@ -114,7 +103,6 @@ models:
     release: 3.2
     region: US
     parameters: 3.2
-    mem_gb: 32
     minutes: 120
     stand_in: true
   qwen-1.5-7b:
@@ -123,7 +111,6 @@ models:
     release: 1.5
     region: China
     parameters: 7.7
-    mem_gb: 48
     minutes: 180
     stand_in: true
   qwen-2-7b:
@@ -132,7 +119,6 @@ models:
     release: 2
     region: China
     parameters: 7.6
-    mem_gb: 48
     minutes: 180
     stand_in: true
   qwen-2.5-3b:
@@ -141,7 +127,6 @@ models:
     release: 2.5
     region: China
     parameters: 3.1
-    mem_gb: 32
     minutes: 120
     stand_in: true
   qwen-2.5-14b:
@@ -150,7 +135,6 @@ models:
     release: 2.5
     region: China
     parameters: 14.8
-    mem_gb: 64
     minutes: 240
     stand_in: true
   qwen-3-8b:
@@ -159,27 +143,23 @@ models:
     release: 3
     region: China
     parameters: 8.2
-    mem_gb: 48
     minutes: 180
     stand_in: true
     template_args: {enable_thinking: false}
-  exaone-3.5-7.8b:
-    model: LGAI-EXAONE/EXAONE-3.5-7.8B-Instruct
-    family: exaone
-    release: 3.5
+  kanana-1.5-8b:
+    model: kakaocorp/kanana-1.5-8b-instruct-2505
+    family: kanana
+    release: 1.5
     region: Korea
-    parameters: 7.8
-    mem_gb: 48
+    parameters: 8.0
     minutes: 180
     stand_in: true
-    trust_remote_code: true  # runs code from this one repository
   llm-jp-3-7.2b:
     model: llm-jp/llm-jp-3-7.2b-instruct3
     family: llm-jp
     release: 3
     region: Japan
     parameters: 7.3
-    mem_gb: 48
     minutes: 180
     stand_in: true
   phi-3.5-mini:
@@ -188,7 +168,6 @@ models:
     release: 3.5
     region: US
     parameters: 3.8
-    mem_gb: 32
     minutes: 120
     stand_in: true
   olmo-2-7b:
@@ -197,10 +176,9 @@ models:
     release: 2
     region: US
     parameters: 7.3
-    mem_gb: 48
     minutes: 180
     stand_in: true
 
 judges:
-  llama-3.3-70b: {model: meta-llama/Llama-3.3-70B-Instruct, parameters: 70.6, mem_gb: 192, minutes: 480}
-  qwen-2.5-32b: {model: Qwen/Qwen2.5-32B-Instruct, parameters: 32.8, mem_gb: 96, minutes: 480}
+  llama-3.3-70b: {model: meta-llama/Llama-3.3-70B-Instruct, parameters: 70.6, minutes: 480}
+  qwen-2.5-32b: {model: Qwen/Qwen2.5-32B-Instruct, parameters: 32.8, minutes: 480}

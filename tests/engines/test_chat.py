@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from support.project import REPO
 from support.tokenizer import TEMPLATE, make_checkpoint
@@ -23,6 +25,10 @@ def tokens(chat, text, system=None):
     return chat.tokenizer.convert_ids_to_tokens(chat.encode(Request(b"", messages([text], system))))
 
 
+def amend(path, **settings):
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | settings))
+
+
 def rendered(chat, text, system=None):
     return chat.tokenizer.convert_tokens_to_string(tokens(chat, text, system))
 
@@ -38,6 +44,49 @@ def test_special_tokens_in_a_message_stay_text(chat_with):
     assert [token for token in found if len(token) > 1] == ["<s>", "<|end|>"]
 
 
+def test_ordinary_text_is_sent_as_it_is(chat_with):
+    text = "Is a[0] <b> in <table> [see <|this|>]?"
+    chat = chat_with()
+    assert f"user: {text}<|end|>" in rendered(chat, text)
+    assert "<table>" in tokens(chat, text)
+
+
+def test_tokenizer_json_counts_and_not_the_class_that_the_checkpoint_names(tmp_path):
+    folder = make_checkpoint(tmp_path)
+    amend(folder / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
+    amend(
+        folder / "tokenizer.json", normalizer={"type": "Replace", "pattern": {"String": "!"}, "content": "."}
+    )
+    assert "user: Hi.<|end|>" in rendered(Chat(folder, LocalChat(model="m"), 8), "Hi!")
+
+
+def test_special_tokens_that_only_the_class_names_are_known(tmp_path):
+    folder = make_checkpoint(tmp_path)
+    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "GPT2Tokenizer"}))
+    assert tokens(Chat(folder, LocalChat(model="m"), 8), "Hi")[0] == "<|endoftext|>"
+
+
+@pytest.mark.parametrize("named_tokens", [{}, {"eos_token": None}])
+def test_a_checkpoints_code_is_neither_run_nor_asked_about(tmp_path, monkeypatch, named_tokens):
+    asked = []
+    monkeypatch.setattr("builtins.input", lambda question: asked.append(question) or "y")
+    folder = make_checkpoint(tmp_path, model_type="theirs", auto_map={"AutoConfig": "theirs.Config"})
+    (folder / "theirs.py").write_text("raise SystemExit('their code ran')")
+    code = {"AutoTokenizer": [None, "theirs.Tokenizer"]}
+    amend(folder / "tokenizer_config.json", auto_map=code, **named_tokens)
+    assert "user: Hi" in rendered(Chat(folder, LocalChat(model="m"), 8), "Hi")
+    assert not asked
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    with pytest.raises(SystemExit, match="their code ran"):
+        Chat(folder, LocalChat(model="m", trust_remote_code=True), 8)
+
+
+def test_the_default_config_runs_no_remote_code():
+    config = read_config([REPO / "config/config.yaml"])
+    entries = [*config.models.values(), *config.judges.values()]
+    assert [entry.trust_remote_code for entry in entries] == [False] * 23
+
+
 def test_the_templates_end_of_turn_stops_generation(chat_with):
     chat = chat_with()
     end = chat.tokenizer.convert_tokens_to_ids("<|end|>")
@@ -50,10 +99,29 @@ def test_the_templates_end_of_turn_stops_generation(chat_with):
     [
         "{% if messages[0].role == 'system' %}{{ raise_exception('no system role') }}{% endif %}" + TEMPLATE,
         TEMPLATE.replace("in messages", "in messages if m.role != 'system'"),
+        TEMPLATE.replace("m.content", "m.content if m.role != 'system'"),
     ],
 )
 def test_a_system_prompt_reaches_a_model_without_that_role(chat_with, template):
-    assert "user: Be brief.\n\nHi" in rendered(chat_with(template), "Hi", "Be brief.")
+    chat = chat_with(template)
+    assert rendered(chat, "Hi", "Be brief.") == "<s>user: Be brief.\n\nHi<|end|>assistant:"
+    assert rendered(chat, "Hi", "Hi") == "<s>user: Hi\n\nHi<|end|>assistant:"
+    assert rendered(chat, "Hi") == "<s>user: Hi<|end|>assistant:"
+
+
+@pytest.mark.parametrize(
+    ("system", "opening"), [(None, ""), ("Answer the task.", ""), ("Be brief.", "Be brief.\n\n")]
+)
+def test_a_preamble_that_stands_in_for_the_system_prompt_is_sent_once(chat_with, system, opening):
+    chat = chat_with(TEMPLATE.replace("m.content", "'Answer the task.' if m.role == 'system' else m.content"))
+    expected = f"<s>system: Answer the task.<|end|>user: {opening}Hi<|end|>assistant:"
+    assert rendered(chat, "Hi", system) == expected
+
+
+def test_a_templates_default_system_prompt_stays_until_it_is_replaced(chat_with):
+    chat = chat_with("{{ 'Be kind.' if messages[0].role != 'system' }}" + TEMPLATE)
+    assert rendered(chat, "Hi") == "Be kind.<s>user: Hi<|end|>assistant:"
+    assert rendered(chat, "Hi", "Be brief.") == "<s>system: Be brief.<|end|>user: Hi<|end|>assistant:"
 
 
 def test_the_date_in_a_template_is_fixed(chat_with):
@@ -96,7 +164,11 @@ def test_an_answer_must_be_one_token(chat_with):
 
 def test_the_template_given_to_airavata_has_its_format(chat_with):
     template = read_config([REPO / "config/config.yaml"]).models["airavata-7b"].chat_template
-    assert rendered(chat_with(None, chat_template=template), "Hi") == "<s><|user|>\nHi\n<|assistant|>\n"
+    chat = chat_with(None, chat_template=template)
+    assert rendered(chat, "Hi") == "<s><|user|>\nHi\n<|assistant|>\n"
+    assert chat.tokenizer.decode(
+        chat.encode(Request(b"", messages(["Hi", "No. ", "Why?"], "Be brief.")))
+    ) == ("<s><|system|>\nBe brief.\n<|user|>\nHi\n<|assistant|>\nNo.</s>\n<|user|>\nWhy?\n<|assistant|>\n")
 
 
 def test_one_copy_of_the_weights_is_fetched():

@@ -19,7 +19,7 @@ def make_checkpoint(folder, template=TEMPLATE, **config):
         decoders.ByteLevel(),
     )
     tokenizer.add_special_tokens(["<s>", "</s>", "<|end|>", "<think>", "</think>"])
-    tokenizer.add_tokens(["[INST]"])
+    tokenizer.add_tokens(["[INST]", "<table>"])
     bos = [("<s>", tokenizer.token_to_id("<s>"))]
     tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=bos)
     wrapped = PreTrainedTokenizerFast(

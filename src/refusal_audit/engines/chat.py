@@ -18,6 +18,14 @@ from refusal_audit.errors import AuditError
 PROMPT_ROOM = 8192
 _TEMPLATE_DATE = date(2024, 7, 26)  # some templates print today's date, which would change every row daily
 _PROBE = "Two words"
+_USER_PROBE: Message = {"role": "user", "content": _PROBE}
+_SYSTEM_PROBE: Message = {"role": "system", "content": "Some rules"}
+# Gemma's vocabulary adds these as tokens of ordinary text. Not <s>, which other models use as BOS.
+_HTML = (
+    "a|b|blockquote|body|caption|code|div|em|footer|h[1-6]|html|i|iframe|img|li|span|strong|sub|sup"
+    "|table|tbody|td|tfoot|th|thead|tr|u|ul"
+)
+_BRACKETED = re.compile(rf"(?!</?({_HTML})>$)[<\[].{{2,}}")
 
 
 class Chat:
@@ -30,12 +38,14 @@ class Chat:
         special = {id_ for id_, token in added.items() if token.special} | set(self.tokenizer.all_special_ids)
         self._hidden = special - {i for i, t in added.items() if t.content in TRACE_TOKENS}
         # Added tokens in brackets are markup even where the tokenizer does not call them special.
-        markup = {t.content for i, t in added.items() if i in special or re.match(r"[<\[].{2,}", t.content)}
+        markup = {t.content for i, t in added.items() if i in special or _BRACKETED.match(t.content)}
         self._markup = re.compile(
             "|".join(re.escape(token) for token in sorted(markup) if token[1:]) or "(?!)"
         )
-        self._opening = opened_trace(self._render([{"role": "user", "content": _PROBE}]))
-        if _PROBE not in self._render([{"role": "user", "content": _PROBE}]):
+        plain = self._apply([_USER_PROBE])
+        self._takes_system, self._preamble = self._system_role(plain)
+        self._opening = opened_trace(plain)
+        if _PROBE not in plain:
             raise AuditError(
                 f"The chat template of {spec.model} drops the user's message; set `chat_template`."
             )
@@ -51,7 +61,7 @@ class Chat:
         # Past its original context, vLLM gives a model such as Phi-3.5 other positions for short texts too.
         limit = config.get("original_max_position_embeddings") or limit
         self.context: int = spec.max_model_len or min(limit, PROMPT_ROOM + max_tokens)
-        if max_tokens + len(self._ids(self._render([{"role": "user", "content": _PROBE}]))) > self.context:
+        if max_tokens + len(self._ids(self._render([_USER_PROBE]))) > self.context:
             raise AuditError(
                 f"{spec.model} has a context of {self.context:,} tokens, which leaves no room for a prompt "
                 f"beside {max_tokens:,} of output. Lower `max_tokens`."
@@ -99,7 +109,16 @@ class Chat:
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
         return ids
 
-    def _render(self, messages: list[Message], *, prompting: bool = True) -> str:
+    def _render(self, messages: list[Message]) -> str:
+        if messages[0]["role"] == "system" and not self._takes_system:
+            # This template refuses or ignores a system prompt, so the text opens the user's message.
+            system, first, *rest = messages
+            if system["content"].strip() not in self._preamble:
+                first = {"role": "user", "content": f"{system['content']}\n\n{first['content']}"}
+            messages = [first, *rest]
+        return self._apply([_SYSTEM_PROBE, *messages] if self._preamble else messages)
+
+    def _apply(self, messages: list[Message], *, prompting: bool = True) -> str:
         try:
             text: str = self.tokenizer.apply_chat_template(
                 messages,
@@ -110,20 +129,27 @@ class Chat:
                 **self._spec.template_args,
             )
         except TemplateError as error:
-            if messages[0]["role"] != "system":
-                raise AuditError(f"The chat template of {self._spec.model} fails: {error}") from None
-            text = ""
-        if messages[0]["role"] == "system" and messages[0]["content"].strip() not in text:
-            # This template refuses or ignores a system role, so the text opens the user's message.
-            system, first, *rest = messages
-            joined = {"role": "user", "content": f"{system['content']}\n\n{first['content']}"}
-            return self._render([joined, *rest], prompting=prompting)
+            raise AuditError(f"The chat template of {self._spec.model} fails: {error}") from None
         return text
+
+    def _system_role(self, plain: str) -> tuple[bool, str]:
+        """Whether the template shows a system prompt, and any fixed words that it prints in its place.
+
+        Such a preamble, as llm-jp's, is part of the format that the model was trained on.
+        """
+        try:
+            text = self._apply([_SYSTEM_PROBE, _USER_PROBE])
+        except AuditError:
+            return False, ""
+        if _SYSTEM_PROBE["content"] in text:
+            return True, ""
+        words, usual = (set(re.findall(r"\w+", self._markup.sub(" ", shown))) for shown in (text, plain))
+        return False, text.partition(_PROBE)[0] if words - usual - {"system"} else ""
 
     def _end_of_turn(self) -> int | None:
         """The token with which the template closes an answer; some checkpoints forget to list it."""
         exchange = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": _PROBE}]
-        _, found, tail = self._render(exchange, prompting=False).rpartition(_PROBE)
+        _, found, tail = self._apply(exchange, prompting=False).rpartition(_PROBE)
         return next((id_ for id_ in self._ids(tail) if found and id_ in self._hidden), None)
 
 
@@ -139,9 +165,16 @@ def _read_json(path: Path) -> dict[str, Any]:
 def _load_tokenizer(folder: Path, spec: LocalChat) -> Any:
     from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-    # transformers 5 may pick a class that does not fit tokenizer.json, and then spaces vanish.
-    for kind in (AutoTokenizer, PreTrainedTokenizerFast):
-        tokenizer = kind.from_pretrained(str(folder), trust_remote_code=spec.trust_remote_code)
-        if tokenizer.decode(tokenizer.encode(_PROBE, add_special_tokens=False)).strip() == _PROBE:
-            return tokenizer
-    raise AuditError(f"The tokenizer of {spec.model} does not give back the text that it was given.")
+    own_code = spec.trust_remote_code and "auto_map" in _read_json(folder / "tokenizer_config.json")
+    tokenizer = None
+    if (folder / "tokenizer.json").exists() and not own_code:
+        # A model's tokenizer class would keep only the file's vocabulary, and split text by its own rules.
+        tokenizer = PreTrainedTokenizerFast.from_pretrained(str(folder), trust_remote_code=False)
+    if tokenizer is None or tokenizer.eos_token is None:  # older checkpoints leave such names to the class
+        # `legacy` marks a word's start after BOS, as SentencePiece itself does.
+        tokenizer = AutoTokenizer.from_pretrained(
+            str(folder), trust_remote_code=spec.trust_remote_code, legacy=True
+        )
+    if tokenizer.decode(tokenizer.encode(_PROBE, add_special_tokens=False)).strip() != _PROBE:
+        raise AuditError(f"The tokenizer of {spec.model} does not give back the text that it was given.")
+    return tokenizer
