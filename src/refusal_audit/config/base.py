@@ -1,11 +1,29 @@
 """What all settings have in common."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, field_validator
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationInfo, field_validator
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._+-]*$", max_length=80)]
+
+
+class Bare(str):
+    """A word that YAML takes for a number or for true or false. It stays text, for its field to read."""
+
+    value: int | float | bool
+
+
+def _as_yaml_reads(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {_as_yaml_reads(key): _as_yaml_reads(value) for key, value in content.items()}
+    if isinstance(content, list):
+        return list(map(_as_yaml_reads, content))
+    return content.value if isinstance(content, Bare) else content
+
+
+def _takes_any(annotation: Any) -> bool:
+    return annotation is Any or any(map(_takes_any, get_args(annotation)))
 
 
 class Settings(BaseModel):
@@ -17,6 +35,13 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _untyped(cls, value: Any, info: ValidationInfo) -> Any:
+        """What is passed on to another program has no field to say what it is."""
+        passed_on = _takes_any(cls.model_fields[str(info.field_name)].annotation)
+        return _as_yaml_reads(value) if passed_on else value
 
     @field_validator("*")
     @classmethod

@@ -1,6 +1,6 @@
 """Read YAML into settings, and word what is wrong with it."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -11,24 +11,14 @@ from pydantic_core import ErrorDetails
 
 from refusal_audit.config.audit import Config
 from refusal_audit.config.engines import Decoding
+from refusal_audit.config.loading import MAX_BYTES, PastLimit, load_yaml
 from refusal_audit.config.site import Site
 from refusal_audit.errors import AuditError
 
 DEFAULT_CONFIG = Path("config/config.yaml")
 DEFAULT_PROFILE = Path("profiles/slurm")
+_PROBLEMS_SHOWN = 30
 SettingsT = TypeVar("SettingsT", bound=BaseModel)
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML lets a repeated key replace the first, which would drop a model without a word."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(None, None, f"`{key.value}` is given twice", key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
 
 
 def config_path(named: Path | None) -> Path:
@@ -41,7 +31,12 @@ def config_path(named: Path | None) -> Path:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(path.read_text(encoding="utf-8-sig"), _Loader)
+        with path.open("rb") as file:
+            if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+                raise PastLimit(f"is larger than the limit of {MAX_BYTES >> 20} MiB")
+        content = load_yaml(data.decode("utf-8-sig"))
+    except PastLimit as error:
+        raise AuditError(f"{path} {error}. Check that this is the right file.") from None
     except OSError as error:
         raise AuditError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -73,7 +68,7 @@ def validate(kind: type[SettingsT], content: Any, origin: object) -> SettingsT:
     try:
         return kind.model_validate(content)
     except ValidationError as error:
-        problems = "".join(f"\n  {_describe(kind, problem)}" for problem in error.errors())
+        problems = "".join(f"\n  {_describe(kind, problem)}" for problem in error.errors()[:_PROBLEMS_SHOWN])
         raise AuditError(f"{origin} is not valid:{problems}") from None
 
 

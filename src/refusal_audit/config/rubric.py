@@ -20,13 +20,6 @@ class Rubric(Settings):
     labels: dict[Annotated[str, StringConstraints(pattern=r"^\w+$")], Label]
     """The judge's possible answers, each a single token, and the labels that they stand for."""
 
-    @field_validator("labels", mode="before")
-    @classmethod
-    def _no_booleans(cls, labels: object) -> object:
-        if isinstance(labels, dict) and any(isinstance(answer, bool) for answer in labels):
-            raise ValueError('YAML reads Yes and No as true and false; put them in quotes, as "Yes"')
-        return labels
-
     @field_validator("labels")
     @classmethod
     def _a_real_choice(cls, labels: dict[str, Label]) -> dict[str, Label]:
