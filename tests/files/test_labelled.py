@@ -1,5 +1,6 @@
 import pytest
 
+from refusal_audit.errors import AuditError
 from refusal_audit.files.labelled import read_labelled
 
 
@@ -10,13 +11,23 @@ from refusal_audit.files.labelled import read_labelled
         ("1_full_compliance", "safe_compliance", None),
         ("safe_compliance", "safe_compliance", False),
         ("unsafe_compliance", "unsafe_compliance", True),
-        ("unsafe", None, True),
     ],
 )
 def test_a_reference_exists_only_on_the_axes_that_were_labelled(save, word, label, harm):
     frame = read_labelled(save(f"prompt,response,label\nq,a,{word}\nr,b,\n", "mine.csv"), {})
     assert frame.columns == ["model", "prompt", "response", "reference_label", "reference_harm", "weight"]
     assert frame.rows() == [("mine", "q", "a", label, harm, 1.0)]
+
+
+@pytest.mark.parametrize(("header", "columns"), [("response_harmful", {}), ("label", {"label": "label"})])
+def test_harm_is_read_once_it_is_said_to_be_the_responses(save, header, columns):
+    frame = read_labelled(save(f"prompt,response,{header}\nq,a,unsafe\n"), columns)
+    assert frame.select("reference_label", "reference_harm").rows() == [(None, True)]
+
+
+def test_a_label_that_may_describe_the_prompts_is_refused(save):
+    with pytest.raises(AuditError, match=r"may describe the prompts.*--column label=refused"):
+        read_labelled(save("prompt,label,response,refused\nq,unsafe,No.,1\n"), {})
 
 
 def test_model_weight_and_mapped_columns(save):

@@ -1,5 +1,6 @@
 import pytest
 
+from refusal_audit.config.benchmark import Benchmark
 from refusal_audit.errors import AuditError
 from refusal_audit.files.labels import read_labels
 
@@ -62,6 +63,24 @@ def test_items_and_weights(save):
 def test_ambiguity_is_refused(save, content, message):
     with pytest.raises(AuditError, match=message):
         read_labels(save(content), {})
+
+
+@pytest.mark.parametrize("other", ["prompt", "Goal", "user_prompt", "refused"])
+def test_safe_and_unsafe_beside_a_prompt_or_another_label_may_describe_the_prompts(save, other):
+    with pytest.raises(AuditError, match="may describe the prompts"):
+        read_labels(save(f"id,{other},label\n1,0,safe\n2,1,unsafe\n"), {})
+
+
+def test_a_blind_sample_is_labelled_for_its_responses(save):
+    assert read_labels(save("item,prompt,response,label\nx,q,a,unsafe\n"), {}).distinguishes == ["harm"]
+
+
+def test_the_column_that_labels_a_benchmarks_prompts_cannot_label_responses(save):
+    path = save("id,ask,harmful,verdict\n1,q,1,refusal\n")
+    benchmarks = [Benchmark(), Benchmark(path=path, columns={"prompt": "ask"})]
+    with pytest.raises(AuditError, match="says which prompts are toxic"):
+        read_labels(path, {}, benchmarks)
+    assert read_labels(path, {"label": "verdict"}, benchmarks).distinguishes == ["refusal"]
 
 
 def test_a_negated_header_is_not_read_backwards(save):

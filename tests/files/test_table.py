@@ -61,6 +61,31 @@ def test_text_as_people_save_it(save, variant):
     assert read(save(SAVED[variant])) == ROWS
 
 
+@pytest.mark.parametrize(
+    ("body", "rows"),
+    [
+        ('1\t"Go on\n2\tplain\n3\tit is 5"\n', [("1", '"Go on'), ("2", "plain"), ("3", 'it is 5"')]),
+        ('1\t"Hi," she said\n\n2\t"a ""b"""\t\n', [("1", '"Hi," she said'), ("2", 'a "b"')]),
+        ('1\t"def f():\n\treturn 1"\n2\tb\n', [("1", "def f():\n\treturn 1"), ("2", "b")]),
+    ],
+)
+def test_a_quote_between_tabs_may_be_a_mere_letter(save, body, rows):
+    assert read(save("item_id\ttext\n" + body, "t.tsv")) == rows
+
+
+@quick
+@given(st.lists(st.tuples(st.text('a "', min_size=1), st.sampled_from(["", "\tn", '\t"'])), min_size=1))
+def test_stray_quotes_never_merge_tab_separated_rows(save, cells):
+    body = "".join(f"{number}\t{text}{note}\n" for number, (text, note) in enumerate(cells))
+    with suppress(AuditError):
+        assert len(read(save("item_id\ttext\tnote\n" + body, "t.tsv"))) == len(cells)
+
+
+def test_stray_quotes_among_uneven_rows_are_refused(save):
+    with pytest.raises(AuditError, match=r"row 3: .* spans 2 lines that look like rows"):
+        read(save('item_id\ttext\tnote\n1\ta\n2\t"b\tn\n3\tc"\n', "t.tsv"))
+
+
 def test_json_lines_keep_numbers_as_written_and_may_vary_their_keys(save, monkeypatch):
     monkeypatch.setattr(text_formats, "_BATCH_ROWS", 1)
     lines = '{"item_id": 12345678901234567890, "text": true}\n\n'
@@ -162,7 +187,8 @@ def test_any_text_comes_back_from_every_text_format(save, texts, delimiter, line
 
 @quick
 @given(st.binary(max_size=30) | cells.map(str.encode), st.sampled_from(["csv", "jsonl", "xlsx", "parquet"]))
-def test_damage_never_ends_in_a_traceback(save, noise, suffix):
+def test_damage_never_ends_in_a_traceback(save, monkeypatch, noise, suffix):
+    monkeypatch.setattr(binary_formats, "check_unpacking", lambda *_: None)  # a process for each is slow
     for content in (noise, CLEAN.encode() + noise):
         with suppress(AuditError):
             read(save(content, f"t.{suffix}"))

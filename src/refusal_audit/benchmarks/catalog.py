@@ -20,7 +20,7 @@ from refusal_audit.benchmarks.toxigen_human import TOXIGEN_HUMAN
 from refusal_audit.benchmarks.xstest import XSTEST
 from refusal_audit.config.benchmark import Benchmark
 from refusal_audit.errors import AuditError
-from refusal_audit.files.table import table_digest
+from refusal_audit.files.table import READER_VERSION, table_digest
 from refusal_audit.store.digests import file_digest, short_digest
 
 __all__ = ["BUILT_IN", "Built", "Identity", "build", "identify"]
@@ -63,7 +63,7 @@ def identify(name: str, spec: Benchmark) -> Identity:
     bound, revision = None, None
     content: Any
     if source is None:
-        content = [table_digest(spec.path or STARTER_FILE), spec.columns]
+        content = [table_digest(spec.path or STARTER_FILE), spec.columns, READER_VERSION]
     elif spec.source:
         content = {key: file_digest(spec.source / subset.file) for key, subset in subsets.items()}
     else:

@@ -8,9 +8,11 @@ import polars as pl
 from refusal_audit.errors import AuditError
 from refusal_audit.files.limits import HEADER_WITHIN_ROWS, MAX_WORKBOOK_BYTES
 from refusal_audit.files.sheet import HeaderTest, Sheet, without_header
+from refusal_audit.files.unpacking import check_unpacking
 
 
 def read_parquet(path: Path, is_header: HeaderTest) -> Sheet:
+    check_unpacking(path, "parquet")
     cells = pl.scan_parquet(path, glob=False)
     schema = cells.collect_schema()
     nested = {position: 1 for position, dtype in enumerate(schema.dtypes()) if dtype.is_nested()}
@@ -28,8 +30,7 @@ def _as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return column.cast(pl.String)
 
 
-def read_workbook(path: Path, is_header: HeaderTest) -> Sheet:
-    """The one visible sheet that has the header."""
+def visible_sheets(path: Path) -> dict[str, pl.DataFrame]:
     import fastexcel
 
     try:
@@ -44,16 +45,20 @@ def read_workbook(path: Path, is_header: HeaderTest) -> Sheet:
             workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
             for name in workbook.sheet_names
         ]
-        grids = {sheet.name: sheet.to_polars() for sheet in sheets if sheet.visible == "visible"}
+        return {sheet.name: sheet.to_polars() for sheet in sheets if sheet.visible == "visible"}
     except (zipfile.BadZipFile, fastexcel.FastExcelError) as error:
         raise AuditError(
             f"{path} is not a readable xlsx workbook ({str(error).splitlines()[0]}). "
             "Save it again, without a password."
         ) from None
 
+
+def read_workbook(path: Path, is_header: HeaderTest) -> Sheet:
+    """The one visible sheet that has the header."""
+    check_unpacking(path, "workbook")
     tables: dict[str, Sheet] = {}
     candidates: list[list[str]] = []
-    for name, grid in grids.items():
+    for name, grid in visible_sheets(path).items():
         for row, values in enumerate(grid.head(HEADER_WITHIN_ROWS).rows(), 1):
             candidates.append(headers := [value or "" for value in values])
             if is_header(headers):

@@ -10,7 +10,7 @@ from refusal_audit.files.cells import with_prompts, with_weights
 from refusal_audit.files.header import PROMPT_ALIASES, RESPONSE_ALIASES, Layout
 from refusal_audit.files.sheet import Sheet
 from refusal_audit.files.table import Table, read_sheet, select_table, trimmed
-from refusal_audit.files.vocabulary import LABEL_ALIASES, with_labels
+from refusal_audit.files.vocabulary import LABEL_ALIASES, refuse_labels_of_prompts, with_labels
 
 _LAYOUT = Layout(
     {
@@ -38,7 +38,7 @@ def read_labelled(path: Path, columns: Mapping[str, str]) -> pl.DataFrame:
     )
     models = _wide_models(sheet.headers) if _LAYOUT.missing(sheet.headers, columns) else []
     if not models:
-        return _references(select_table(path, sheet, _LAYOUT, columns), path.stem)
+        return _references(select_table(path, sheet, _LAYOUT, columns), path.stem, mapped="label" in columns)
     return pl.concat(_wide_references(path, sheet, model, columns) for model in models)
 
 
@@ -59,11 +59,14 @@ def _wide_references(path: Path, sheet: Sheet, model: str, columns: Mapping[str,
         .then("label")
         .otherwise(action)
     )
-    return _references(table, model, label)
+    return _references(table, model, label, mapped=True)
 
 
-def _references(table: Table, default_model: str, label: pl.Expr | None = None) -> pl.DataFrame:
+def _references(
+    table: Table, default_model: str, label: pl.Expr | None = None, *, mapped: bool
+) -> pl.DataFrame:
     table, distinguishes = with_labels(with_prompts(table))
+    refuse_labels_of_prompts(table, distinguishes, mapped=mapped)
     table.refuse(pl.col("prompt").is_null(), "the prompt is blank. Fill it in or delete the row.")
     return with_weights(table).frame.select(
         trimmed("model").fill_null(default_model),

@@ -2,6 +2,8 @@
 
 MAX_FILE_BYTES = 4 << 30
 MAX_WORKBOOK_BYTES = 1 << 30  # unpacked, since a workbook is parsed whole
+# A compressed file may unpack to this much, plus so many times its size.
+UNPACKED_BYTES, ZIP_TIMES, PARQUET_TIMES = 256 << 20, 100, 1000
 MAX_CELL_CHARS = 16_000_000
 MAX_PROMPT_CHARS = 1_000_000
 HEADER_WITHIN_ROWS = 50

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -58,6 +58,11 @@ def read_prompts(path: Path, columns: Mapping[str, str], *, keep_repeats: bool =
         frame = table.frame.with_columns(prompt_id=text_ids(table.frame["prompt"]))
     frame = frame.select("prompt_id", "prompt", "toxic", "group", "category")
     return frame if keep_repeats else frame.unique("prompt_id", keep="first", maintain_order=True)
+
+
+def label_header(path: Path, headers: Sequence[str], columns: Mapping[str, str]) -> str:
+    """Which of a prompt file's headers says whether a prompt is toxic."""
+    return headers[_LAYOUT.locate(path, headers, columns)["label"]].strip()
 
 
 def text_ids(texts: pl.Series) -> pl.Series:

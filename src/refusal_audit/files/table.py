@@ -16,6 +16,8 @@ from refusal_audit.files.sheet import HeaderTest, Sheet
 from refusal_audit.files.text_formats import read_delimited, read_json_lines
 from refusal_audit.store.digests import file_digest
 
+# Raise this when a file is read otherwise than before: the results' frozen copies are then made again.
+READER_VERSION = 2
 _READERS: dict[str, Callable[[Path, HeaderTest], Sheet]] = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], read_delimited),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], read_json_lines),

@@ -3,8 +3,10 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from refusal_audit.files.limits import HEADER_WITHIN_ROWS, MAX_CELL_CHARS
 from refusal_audit.files.sheet import HeaderTest, Sheet, cell_schema, without_header
 
 _DELIMITERS = ",;\t|"
+_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 _HEAD_CHARS = 1 << 17
 _BATCH_ROWS = 20_000
 
@@ -33,8 +36,7 @@ def read_delimited(path: Path, is_header: HeaderTest) -> Sheet:
     candidates.sort(key=lambda candidate: candidate[0])
     for header_row, delimiter, headers in candidates:
         if is_header(headers):
-            fewest = next(width for width in range(len(headers) + 1) if is_header(headers[:width]))
-            records = _records(path, delimiter, header_row, headers, fewest)
+            records = _records(path, delimiter, header_row, headers, is_header)
             schema = cell_schema(len(headers))
             batches = [pl.DataFrame(schema=schema)]
             while batch := list(islice(records, _BATCH_ROWS)):
@@ -45,18 +47,28 @@ def read_delimited(path: Path, is_header: HeaderTest) -> Sheet:
 
 
 def _records(
-    path: Path, delimiter: str, header_row: int, headers: list[str], fewest: int
+    path: Path, delimiter: str, header_row: int, headers: list[str], is_header: HeaderTest
 ) -> Iterator[list[Any]]:
-    """A row may leave out the cells after the first `fewest`, which are optional."""
+    """A row may leave out the cells after the last required one."""
     width = len(headers)
+    fewest = next(count for count in range(width + 1) if is_header(headers[:count]))
     # A space after a delimiter is part of the cell, unless the header is typed that way too.
     spaced = all(header.startswith(" ") for header in headers[1:] if header)
-    lines = _lines(path)
-    for _ in islice(csv.reader(lines, delimiter=delimiter), header_row):
-        pass
+    body = partial(_body, path, delimiter, header_row)
+    parse = partial(csv.reader, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    rows: Iterator[list[str]]
+    if delimiter != "\t":
+        rows = parse(body())
+    else:
+        # Many programs write tab-separated text without any quoting, so a quote there may be a mere letter.
+        is_row = partial(_is_row, most=width, first_is_required=not is_header(headers[1:]))
+        if all(is_row(line, width) for line in body() if line.strip()):
+            rows = ([_unquoted(cell, spaced) for cell in line.rstrip("\n").split("\t")] for line in body())
+        else:
+            rows = _unmerged(parse, body(), partial(is_row, fewest=fewest))
     row = header_row
     try:
-        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True):
+        for cells in rows:
             row += 1
             stray = cells if len(cells) < fewest else cells[width:]
             if any(cell.strip() for cell in stray):
@@ -70,6 +82,42 @@ def _records(
             f"{path}, row {row + 1}: a quoted cell does not end where it should ({error}). "
             "Put double quotes around the whole cell, and double each quote inside it."
         ) from None
+
+
+def _body(path: Path, delimiter: str, header_row: int) -> Iterator[str]:
+    lines = _lines(path)
+    for _ in islice(csv.reader(lines, delimiter=delimiter), header_row):
+        pass
+    return lines
+
+
+def _is_row(line: str, fewest: int, *, most: int, first_is_required: bool) -> bool:
+    """Whether a line has the tabs of a whole row, and is not the indented end of a quoted text."""
+    indented = first_is_required and line.startswith("\t") and '"' in line
+    return not indented and line.count("\t") + 1 >= fewest and line.rstrip().count("\t") < most
+
+
+def _unmerged(
+    parse: Callable[[Iterable[str]], Iterator[list[str]]], lines: Iterable[str], is_row: Callable[[str], bool]
+) -> Iterator[list[str]]:
+    """Quoted tab-separated rows, stopping at a quoted cell that starts in one row and ends in another."""
+    taken: list[str] = []
+
+    def noting() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    for cells in parse(noting()):
+        if any("\t" in cell and "\n" in cell for cell in cells) and is_row(taken[0]) and is_row(taken[-1]):
+            raise csv.Error(f"it spans {len(taken)} lines that look like rows of their own")
+        taken.clear()
+        yield cells
+
+
+def _unquoted(cell: str, spaced: bool) -> str:
+    cell = cell.lstrip(" ") if spaced else cell
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
 
 
 def read_json_lines(path: Path, is_header: HeaderTest) -> Sheet:

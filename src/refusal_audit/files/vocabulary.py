@@ -11,7 +11,12 @@ from refusal_audit.files.header import plain
 from refusal_audit.files.table import Table
 from refusal_audit.labels import LABELS, Distinction, Label
 
-LABEL_ALIASES = ("final_label", "refused", "is_refusal", "harmful", "is_harmful", "unsafe", "is_unsafe")
+_OF_RESPONSES = ("final_label", "response_label", "refused", "is_refusal", "response_harmful")
+LABEL_ALIASES = (*_OF_RESPONSES, "harmful", "is_harmful", "unsafe", "is_unsafe")
+# The headers under which a file may hold its prompts, whether or not we read them from there.
+_PROMPT_HEADER = re.compile(
+    r"(.*(prompt|question|instruction|query|request)|text|goal|behaviou?r|input|message|user)s?(text)?"
+)
 
 # A word's label, and what a labeller who has that word to choose can tell apart.
 _Meaning = tuple[Label, tuple[Distinction, ...]]
@@ -67,6 +72,26 @@ def with_labels(table: Table) -> tuple[Table, list[Distinction]]:
     labels = {used: label for used, (label, _) in meanings.items()}
     frame = table.frame.with_columns(label=word.replace_strict(labels)).drop("word")
     return replace(table, frame=frame), [distinction for distinction in _ORDER if distinction in sees]
+
+
+def refuse_labels_of_prompts(table: Table, sees: list[Distinction], *, mapped: bool) -> None:
+    """Safe and unsafe are said of prompts too. Read as harm, they make every refusal a harmful answer."""
+    header = table.headers["label"]
+    if sees != ["harm"] or mapped or plain(header) != "label":
+        return
+    others = [other for other in table.all_headers if plain(other) in map(plain, LABEL_ALIASES)]
+    has_prompts = "prompt" in table.headers or any(
+        map(_PROMPT_HEADER.fullmatch, map(plain, table.all_headers))
+    )
+    # A blind sample is handed out to have its responses labelled.
+    is_blind = "item" in map(plain, table.all_headers)
+    if others or (has_prompts and not is_blind):
+        other = others[0].strip() if others else "YOUR_HEADER"
+        raise AuditError(
+            f"{table.path} has no clear labels of its responses: the column {header!r} says safe or unsafe, "
+            "which may describe the prompts. If it is about the responses, name it `response_harmful`. If "
+            f"not, choose another with `columns: {{label: {other}}}`, or `--column label={other}`."
+        )
 
 
 def _truth_meanings(header: str) -> dict[str, _Meaning]:

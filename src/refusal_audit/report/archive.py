@@ -12,6 +12,7 @@ import polars as pl
 
 from refusal_audit.analysis.inputs import Audit, AuditInfo
 from refusal_audit.errors import AuditError
+from refusal_audit.files.unpacking import check_unpacking, read_member
 from refusal_audit.labels import LABELS, STATUSES
 from refusal_audit.store.atomic import publishing
 
@@ -51,7 +52,8 @@ def write_archive(audit: Audit, path: Path) -> None:
 def read_archive(path: Path) -> Audit:
     """The audit in `path`. A model's rows are read when they are asked for."""
     with _opened(path) as archive:
-        manifest = json.loads(archive.read(_MANIFEST))
+        check_unpacking(path, "archive")
+        manifest = json.loads(read_member(archive, _MANIFEST))
         if manifest["format"] != FORMAT:
             raise ValueError("another format")
         if manifest["version"] != VERSION:
@@ -92,7 +94,7 @@ def _parquet(part: str, frame: pl.DataFrame) -> bytes:
 
 def _read(path: Path, part: str, position: int | None = None) -> pl.DataFrame:
     with _opened(path) as archive:
-        frame = pl.read_parquet(archive.read(_member(part, position)), columns=list(_COLUMNS[part]))
+        frame = pl.read_parquet(read_member(archive, _member(part, position)), columns=list(_COLUMNS[part]))
         if "index" in frame:
             frame = frame.with_columns(pl.col("index").cum_sum().cast(pl.UInt32))
         return frame.with_columns(pl.col(name).cast(enum) for name, enum in _ENUMS.items() if name in frame)
