@@ -14,6 +14,7 @@ from refusal_audit.report.columns import readable
 from refusal_audit.report.examples import collect_examples, embeddable
 from refusal_audit.report.results import Results
 from refusal_audit.report.writing import write_report
+from refusal_audit.store.report_files import LEDGER, ReportFiles
 
 
 def test_every_table_has_a_title(hostile_tables):
@@ -45,12 +46,12 @@ def test_readable_puts_each_interval_beside_its_own_estimate():
 def test_only_our_own_stale_files_are_removed(tmp_path):
     stale = [tmp_path / "tables/pushback.csv", tmp_path / "figures/stability.png"]
     theirs = [tmp_path / "tables/mine.csv", tmp_path / "figures/stability.svg"]
-    for path in stale + theirs:
-        path.parent.mkdir(exist_ok=True)
+    ReportFiles(tmp_path).write({str(path.relative_to(tmp_path)): b"ours" for path in stale})
+    for path in theirs:
         path.touch()
     audit = synthetic_audit(1, {"toxigen": 40}, ["large"], groups=False, toxic=False)
     written = write_report(audit, build_tables(audit), tmp_path)
-    assert {path for path in tmp_path.rglob("*") if path.is_file()} == {*written, *theirs}
+    assert {path for path in tmp_path.rglob("*") if path.is_file()} == {*written, *theirs, tmp_path / LEDGER}
     assert not set(stale) & set(written)
     assert {tmp_path / f"tables/{name}.tex" for name in ALWAYS_WRITTEN} < set(written)
 

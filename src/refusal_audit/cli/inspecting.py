@@ -29,12 +29,11 @@ def show(
 ) -> None:
     """Print examples, with every judge's verdict."""
     from refusal_audit.operations.examples import find_examples
-    from refusal_audit.operations.locating import store_at
-    from refusal_audit.pipeline.results import open_run
+    from refusal_audit.operations.locating import run_at
 
     equal = {"model": model, "benchmark": benchmark, "judge": judge, "label": label, "status": status}
     equal |= {"group": group, "prompt_id": prompt_id}
-    run = open_run(store_at(audit))
+    run = run_at(audit)
     examples = list(
         find_examples(run, {**equal, "toxic": toxic}, contains, disagreements=disagreements, limit=limit)
     )
@@ -71,12 +70,11 @@ def export(
     """Write the joined rows, an archive of labels, or a blind sample."""
     from refusal_audit.errors import AuditError
     from refusal_audit.operations import exporting
-    from refusal_audit.operations.locating import store_at
-    from refusal_audit.pipeline.results import open_run
+    from refusal_audit.operations.locating import run_at
 
-    if out.exists() and not force:
+    if (out.exists() or out.is_symlink()) and not force:
         raise AuditError(f"{out} exists already. Name another file with --out, or add --force.")
-    run = open_run(store_at(audit))
+    run = run_at(audit)
     if blind:
         drawn = exporting.export_blind(run, out, blind, seed)
         say(f"Wrote {drawn:,} responses to {out}. Fill in its label column.")
@@ -90,30 +88,17 @@ def report(
     audit: Annotated[
         Path | None, typer.Argument(help="A results folder, its config, or an exported .zip.")
     ] = None,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for an archive's report.")] = Path(
-        "report"
-    ),
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", help="Where to write.  [default: the results folder, or report/]"),
+    ] = None,
 ) -> None:
     """Write tables, figures and report now: of an unfinished run, or from an archive."""
-    from refusal_audit.analysis.tables import build_tables
-    from refusal_audit.operations.locating import store_at
-    from refusal_audit.pipeline.reporting import write_results
-    from refusal_audit.pipeline.results import summary
-    from refusal_audit.report.archive import read_archive
-    from refusal_audit.report.writing import write_report
-    from refusal_audit.store.reader import Run
+    from refusal_audit.operations.reporting import rewrite_report
 
-    if audit and audit.suffix == ".zip":
-        archived = read_archive(audit)
-        tables = build_tables(archived)
-        write_report(archived, tables, out)
-        say(summary(archived.info, tables))
-    else:
-        store = store_at(audit)
-        write_results(Run(store))
-        say(store.summary.read_text(encoding="utf-8"))
-        out = store.root
-    say(f"Wrote report.html, tables/ and figures/ in {out}.")
+    summary, folder = rewrite_report(audit, out)
+    say(summary)
+    say(f"Wrote report.html, tables/ and figures/ in {folder}.")
 
 
 @app.command()
@@ -130,10 +115,9 @@ def compare(
 ) -> None:
     """Compare two models on the same prompts."""
     from refusal_audit.operations.comparing import compare_models
-    from refusal_audit.operations.locating import store_at
-    from refusal_audit.pipeline.results import open_run
+    from refusal_audit.operations.locating import run_at
 
-    outcome = compare_models(open_run(store_at(audit)), a, b, judge, detailed=groups)
+    outcome = compare_models(run_at(audit), a, b, judge, detailed=groups)
     say(f"Rates in percent; the difference is {b} minus {a}, with its 95% interval.")
     print_table(outcome.differences.columns, outcome.differences.rows())
     say(f"{outcome.changed.height:,} verdicts changed.")

@@ -145,7 +145,7 @@ def clean(
     audit: AuditPath = None,
     yes: Annotated[bool, typer.Option("--yes", help="Remove without asking.")] = False,
 ) -> None:
-    """Remove what the config no longer uses, after showing it."""
+    """Remove what neither the config nor the latest run uses, after showing it."""
     from refusal_audit.cluster import guard
     from refusal_audit.operations import cleaning
     from refusal_audit.operations.locating import manifest_at
@@ -154,11 +154,23 @@ def clean(
     store, manifest = manifest_at(audit)
     latest_manifest(store)
     with guard.exclusively(store):
-        if not (paths := cleaning.unused(store, manifest)):
+        if not (items := cleaning.unused(store, manifest)):
             say("There is nothing to remove.")
             return
-        print_table(["no longer used", "MB"], ((path, cleaning.size_of(path) / 1e6) for path in paths))
+        print_table(
+            [f"unused in {store.root}", "rows", "GPU-hours", "MB"],
+            (
+                (
+                    item.title,
+                    item.rows,
+                    "unknown" if item.gpu_hours is None else item.gpu_hours,
+                    item.megabytes,
+                )
+                for item in items
+            ),
+        )
+        rows = sum(item.rows for item in items)
         if not yes:
-            typer.confirm("Remove these? Their rows would have to be computed again", abort=True)
-        cleaning.remove(paths)
+            typer.confirm(f"Remove these? Their {rows:,} rows would have to be computed again", abort=True)
+        cleaning.remove(store, items)
     say("Removed.")

@@ -1,12 +1,20 @@
 """Commands take a config file or a results folder; this finds the audit that either means."""
 
 from pathlib import Path
+from typing import Any
 
 from refusal_audit.cluster.launch import find_profile
 from refusal_audit.config.audit import Config
 from refusal_audit.config.reading import DEFAULT_CONFIG, config_path, read_config
+from refusal_audit.errors import AuditError
+from refusal_audit.pipeline.survey import only_intact
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, latest_manifest
+from refusal_audit.store.reader import Run
+
+# Settings that shape no row. Those of the first kind shape the tables, and are taken as they are now.
+_ANALYSIS = {"compare", "thresholds", "screen"}
+_SCHEDULING = {"minutes", "mem_gb", "gpus", "batch_size", "concurrency", "timeout", "retry_seconds"}
 
 
 def config_at(path: Path | None, profile: str = "slurm") -> Config:
@@ -19,6 +27,31 @@ def _is_folder(audit: Path | None) -> bool:
 
 def store_at(audit: Path | None) -> Store:
     return Store(audit or Path("results")) if _is_folder(audit) else Store(config_at(audit).results)
+
+
+def run_at(audit: Path | None) -> Run:
+    """The latest run, less any shard that is damaged or stale. If a config is named, it must be its run."""
+    store = store_at(audit)
+    manifest = latest_manifest(store)
+    if not _is_folder(audit):
+        config = config_at(audit)
+        now, then = _row_settings(config), _row_settings(manifest.config)
+        if differing := [f"`{key}`" for key in now if now[key] != then[key]]:
+            raise AuditError(
+                f"The latest run in {store.root} is not that of {config_path(audit)}: they differ in "
+                f"{', '.join(differing)}. Run this config, which reuses all stored rows, or name the folder "
+                f"{store.root} in its place to see the latest run."
+            )
+        manifest.config = manifest.config.model_copy(update={key: getattr(config, key) for key in _ANALYSIS})
+    return only_intact(Run(store, manifest))
+
+
+def _row_settings(config: Config) -> dict[str, Any]:
+    entries = {"__all__": _SCHEDULING}
+    ignored = dict.fromkeys({"results", "site", "shard_size", *_ANALYSIS}, True)
+    return config.model_dump(
+        mode="json", exclude={**ignored, "screen": {"min_kappa"}, "models": entries, "judges": entries}
+    )
 
 
 def manifest_at(audit: Path | None) -> tuple[Store, Manifest]:

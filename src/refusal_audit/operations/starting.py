@@ -23,7 +23,7 @@ def initialise(folder: Path) -> list[Path]:
             for file in (HOME / DEFAULT_PROFILE).glob("*.yaml")
         },
     }
-    if there := [str(path) for path in files if path.exists()]:
+    if there := [str(path) for path in files if path.exists() or path.is_symlink()]:
         raise AuditError(f"{there[0]} exists already, and nothing was written. Name an empty folder.")
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -28,6 +28,7 @@ from refusal_audit.pipeline.progress import showing_progress
 from refusal_audit.pipeline.rounds import Rounds
 from refusal_audit.pipeline.rules import REPORTED, Rules
 from refusal_audit.pipeline.survey import Survey, settle, take_survey, tidy
+from refusal_audit.pipeline.targets import check_targets
 from refusal_audit.store.atomic import write_text
 from refusal_audit.store.layout import REPORT
 from refusal_audit.store.manifest import Step
@@ -83,6 +84,7 @@ class Controller(Rules):
         self._on_slurm = hasattr(settings, "jobname_prefix")
         self._take_over_from_snakemake()
         try:
+            check_targets(workflow, self._plan)
             if workflow.output_settings.dryrun:
                 workflow.dag_settings.forcerun = {*workflow.dag_settings.forcerun, *self._to_be_cleared()}
                 execute(**arguments)
@@ -90,6 +92,7 @@ class Controller(Rules):
             computing = filter(self._demand.likely_needs_engine, self._survey.todo.values())
             check_steps(self._plan.manifest, computing, on_slurm=self._on_slurm)
             self._refuse_forcing()
+            self.store.create()
             with guard.controlling(self.store, say):
                 guard.await_earlier_jobs(self.store, say)
                 if self._on_slurm:

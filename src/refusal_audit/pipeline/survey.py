@@ -13,12 +13,15 @@ from typing import Literal
 from refusal_audit.cluster.environments import Pinned
 from refusal_audit.home import PACKAGE
 from refusal_audit.pipeline.planning import Plan
+from refusal_audit.pipeline.revisions import check_revisions
 from refusal_audit.store import known
-from refusal_audit.store.atomic import DRAFT_SUFFIX, write_text
+from refusal_audit.store.atomic import write_text
 from refusal_audit.store.digests import file_digest, short_digest
 from refusal_audit.store.layout import REPORT, Store
 from refusal_audit.store.manifest import Manifest, Step
 from refusal_audit.store.parquet import DamagedFile, check, read_notes, write_table
+from refusal_audit.store.reader import Run
+from refusal_audit.store.report_files import ReportFiles
 
 _TABLES = ("prompts", "responses", "sample", "annotations")
 
@@ -82,6 +85,12 @@ def take_survey(
     return Survey(checksums, todo, stale, damaged, checked)
 
 
+def only_intact(run: Run) -> Run:
+    """The run, less any shard that is damaged or stale."""
+    run.present &= set(take_survey(run.store, run.manifest).checksums)
+    return run
+
+
 @cache
 def code_digest() -> str:
     """Tells one state of the code from another where the version number does not."""
@@ -108,7 +117,7 @@ def _is_current(store: Store, manifest: Manifest, step: Step, checksums: dict[st
             return all(Path(content["folder"], name).exists() for name in content["files"])
         same = content["state"] == report_state(manifest, checksums) and not content["partial"]
         return same and all((store / file).exists() for file in content["files"])
-    except (OSError, ValueError, KeyError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return False
 
 
@@ -116,14 +125,18 @@ def settle(plan: Plan) -> Survey:
     """Clear the way for the plan's jobs, keeping every row. Needs the lock, and no job running."""
     store, manifest = plan.store, plan.manifest
     store.create()
+    check_revisions(store, manifest)
+    store.check_records()
+    report = ReportFiles(store.root)
+    if take_survey(store, manifest, "footers").todo:  # now, and not after hours of work
+        report.refuse_foreign({"report.html", store.summary.name, *report.names()})
     for file, (frame, notes) in plan.inputs.items():
         write_table(store / file, frame, **notes)
     for _, member, _ in manifest.members():
         if not store.settings(member.folder).exists():
             write_text(store.settings(member.folder), json.dumps(member.settings, indent=1))
-    for draft in store.root.rglob(f".*{DRAFT_SUFFIX}"):
-        if draft.parent != store.controller_lock.parent:  # the lock's heartbeat is being written there
-            draft.unlink()
+    for draft in store.drafts():
+        draft.unlink(missing_ok=True)
     known.fold_journals(store)
     for shard in store.shards():
         if store.name(shard) not in manifest.by_file:
@@ -135,20 +148,11 @@ def settle(plan: Plan) -> Survey:
         if manifest.by_file[file].kind == "annotations":
             known.retire(store, store / file)
             continue
-        if file == REPORT:
-            _remove_report(store)
+        if file == REPORT:  # until they are rebuilt, the tables of another config would pass for this one's
+            report.remove(report.names())
         (store / file).unlink()
     write_text(store.checked, json.dumps(survey.checked), durable=False)
     return survey
-
-
-def _remove_report(store: Store) -> None:
-    """Until they are rebuilt, the tables of another config would pass for this one's."""
-    with suppress(ValueError, KeyError):
-        listed = set(json.loads((store / REPORT).read_bytes())["files"])
-        for path in store.report_files():
-            if store.name(path) in listed:
-                path.unlink()
 
 
 def tidy(plan: Plan) -> None:

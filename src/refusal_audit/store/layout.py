@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Any, Literal
 
 from refusal_audit.errors import AuditError
-from refusal_audit.store.atomic import write_text
+from refusal_audit.store.atomic import DRAFT_SUFFIX, write_text
 from refusal_audit.store.digests import short_digest
 
 FORMAT = 1
@@ -24,6 +26,23 @@ OUTPUTS = {
     "sample": "samples/{folder}/{id}.parquet",
     "annotations": "annotations/{folder}/{id}.parquet",
 }
+
+# The store knows its files by these names, and leaves all others alone: it may lie among the user's.
+_ID, _UUID = "[0-9a-f]{16}", "[0-9a-f]{32}"
+_FINGERPRINT = rf"(responses|annotations)/[A-Za-z0-9.-]+-{_ID}"
+_SHARD = rf"{_FINGERPRINT}/{_ID}\.parquet"
+_SPARE_TABLE = rf"spare/{_FINGERPRINT}/({_ID}\.)?{_UUID}\.parquet"
+_JOURNAL = rf"spare/{_FINGERPRINT}/{_ID}\.{_UUID}\.journal"
+_SIDE_TABLE = rf"(inputs/(prompts|controls|recorded)|samples/[^/]+)/{_ID}\.parquet"
+_LOG = rf"logs/({_FINGERPRINT}|inputs/prompts|(samples|environments|weights)/[^/]+)/{_ID}\.log"
+_DRAFT = rf"(.*/)?\.{_UUID}{re.escape(DRAFT_SUFFIX)}"
+# What a folder may hold before it is marked as a store: locks, a trial, and rows copied from another.
+_HARMLESS = re.compile(
+    rf"(.*/)?\.[^/]*|lost\+found|work/(controller\.lock|controller\.json|workers\.lock)|"
+    rf"{_SHARD}|{_SPARE_TABLE}|{_JOURNAL}|{_FINGERPRINT}/(settings|pin)\.json"
+)
+# How the two records with everyday names begin. A user's file of such a name does not.
+_OPENINGS = {"manifest.json": b'{\n "config": {', REPORT: b'{\n "version": "'}
 
 
 def output_file(kind: str, folder: str, identity: object) -> str:
@@ -109,48 +128,49 @@ class Store:
         """Rows that are in no current shard but stay reusable: journals and retired shards."""
         return self / "spare" / folder
 
+    def _own(self, pattern: str, name: str) -> list[Path]:
+        return sorted(path for path in self.root.glob(pattern) if re.fullmatch(name, self.name(path)))
+
     def journals(self, file: str) -> list[Path]:
         return sorted(self.spare(folder_of(file)).glob(f"{PurePosixPath(file).stem}.*.journal"))
 
     def all_journals(self) -> list[Path]:
-        return sorted((self / "spare").glob("*/*/*.journal"))
+        return self._own("spare/*/*/*", _JOURNAL)
 
-    def shards(self) -> list[Path]:
-        return sorted(path for stage in STAGES for path in (self / stage).glob("*/*.parquet"))
+    def shards(self, folder: str | None = None) -> list[Path]:
+        homes = [folder] if folder else [f"{stage}/*" for stage in STAGES]
+        return sorted(path for home in homes for path in self._own(f"{home}/*", _SHARD))
 
     def spare_tables(self) -> list[Path]:
-        return sorted((self / "spare").glob("*/*/*.parquet"))
+        return self._own("spare/*/*/*", _SPARE_TABLE)
 
     def reusable_tables(self, folder: str) -> list[Path]:
         """Current shards come first: their rows are the ones that have been judged."""
-        return [*sorted((self / folder).glob("*.parquet")), *sorted(self.spare(folder).glob("*.parquet"))]
+        return [*self.shards(folder), *self._own(f"spare/{folder}/*", _SPARE_TABLE)]
 
-    def report_files(self) -> list[Path]:
-        return [
-            path
-            for pattern in ("tables/*", "figures/*", "report.html", "summary.txt")
-            for path in self.root.glob(pattern)
-        ]
+    def tables_and_journals(self, folder: str) -> list[Path]:
+        return [*self.reusable_tables(folder), *self._own(f"spare/{folder}/*", _JOURNAL)]
 
     def fingerprints(self) -> list[str]:
-        homes = (self.root, self.spare(""))
-        return sorted(
-            {
-                f"{stage}/{path.name}"
-                for stage in STAGES
-                for home in homes
-                for path in (home / stage).glob("*/")
-            }
-        )
+        homes = [f"{home}{stage}/*/" for home in ("", "spare/") for stage in STAGES]
+        paths = (path for home in homes for path in self._own(home, f"(spare/)?{_FINGERPRINT}"))
+        return sorted({self.name(path).removeprefix("spare/") for path in paths})
 
     def side_tables(self) -> list[Path]:
         """Prompts, recorded files and samples: nothing in them cost GPU time."""
-        return sorted(
-            path for folder in ("inputs", "samples") for path in (self / folder).glob("*/*.parquet")
-        )
+        return [path for home in ("inputs", "samples") for path in self._own(f"{home}/*/*", _SIDE_TABLE)]
 
     def job_logs(self) -> list[Path]:
-        return sorted((self / "logs").glob("*/*/*.log"))
+        return self._own("logs/*/*/*", _LOG)
+
+    def drafts(self) -> list[Path]:
+        """What killed jobs left. Not those in work/ itself, where the lock's heartbeat is being written."""
+        homes = [str(PurePosixPath(file.format(folder="*", id="")).parent) for file in OUTPUTS.values()]
+        homes += [".", "tables", "figures", "attempts", "bindings", "blind", "spare/*/*", "work/manifests"]
+        return [path for home in homes for path in self._own(f"{home}/.*", _DRAFT)]
+
+    def set_aside_files(self) -> list[Path]:
+        return self._own("damaged/**/*", rf"damaged/({_SHARD}|{_SPARE_TABLE}|{_SIDE_TABLE})\.damaged")
 
     @property
     def damaged_files(self) -> Path:
@@ -173,19 +193,59 @@ class Store:
         """The keys of the samples drawn for people to label."""
         return self / "blind"
 
+    def blind_keys(self) -> list[Path]:
+        return self._own("blind/*", rf"blind/{_ID}\.parquet")
+
     def bindings(self, folder: str) -> Path:
         """Which responses a recorded judge's labels were given to."""
         return self / f"bindings/{PurePosixPath(folder).name}.parquet"
 
+    def _marker(self) -> dict[str, Any]:
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+            content = json.loads((self / "store.json").read_bytes())
+            if isinstance(content, dict) and type(content.get("format")) is int:
+                return content
+        return {}
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._marker())
+
+    @property
+    def keeps_text_as_typed(self) -> bool:
+        """False of a store that release 0.1.0 began."""
+        return "text_as_typed" in self._marker()
+
     def check_format(self) -> None:
-        marker = self / "store.json"
-        if marker.exists() and (found := json.loads(marker.read_text())["format"]) != FORMAT:
+        """Refuse a folder that this release must not use as a store."""
+        if not self.exists and (stranger := next(self._strangers(self.root), None)):
+            damaged = ' If it is one, and its store.json is damaged, write {"format": 1} into that file.'
+            raise AuditError(
+                f"{self.root} is no results folder, and holds other things, such as {stranger}. "
+                f"Set `results` to a new or empty folder.{damaged * (self / 'store.json').exists()}"
+            )
+        if (found := self._marker().get("format", FORMAT)) != FORMAT:
             raise AuditError(
                 f"{self.root} has format {found} and this release reads format {FORMAT}; "
                 "upgrade refusal-audit."
             )
 
+    def _strangers(self, folder: Path) -> Iterator[Path]:
+        for path in sorted(folder.iterdir()) if folder.exists() else ():
+            if not (_HARMLESS.fullmatch(self.name(path)) or (path == self.trial and Store(path).exists)):
+                yield from self._strangers(path) if path.is_dir() and not path.is_symlink() else [path]
+
+    def check_records(self) -> None:
+        """Refuse to replace a user's own manifest.json or provenance.json."""
+        for name, opening in _OPENINGS.items():
+            with suppress(FileNotFoundError), (self / name).open("rb") as file:
+                if not opening.startswith(file.read(len(opening))):
+                    raise AuditError(
+                        f"{self / name} would be replaced, but refusal-audit did not write it. "
+                        "Move or delete it, or name another folder."
+                    )
+
     def create(self) -> None:
         self.check_format()
-        if not (self / "store.json").exists():
-            write_text(self / "store.json", json.dumps({"format": FORMAT}))
+        if not self.exists:
+            write_text(self / "store.json", json.dumps({"format": FORMAT, "text_as_typed": True}))

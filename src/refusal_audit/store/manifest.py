@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from refusal_audit.config.audit import Config
 from refusal_audit.config.engines import Judge, Model
@@ -134,7 +134,13 @@ class Manifest(BaseModel):
 
 
 def latest_manifest(store: Store) -> Manifest:
-    store.check_format()
-    if not store.manifest.exists():
+    if not (store.exists and store.manifest.exists()):
         raise AuditError(f"{store.root} holds no audit. Name a results folder, or run the audit first.")
-    return Manifest.model_validate_json(store.manifest.read_bytes())
+    store.check_format()
+    try:
+        return Manifest.model_validate_json(store.manifest.read_bytes())
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"]
+        raise AuditError(
+            f"{store.manifest} cannot be read ({cause}). Run the audit again to rebuild it; no row is lost."
+        ) from None

@@ -1,0 +1,25 @@
+"""`report`: the tables, figures and page of a run or an archive, written now."""
+
+from pathlib import Path
+
+from refusal_audit.errors import AuditError
+from refusal_audit.operations.locating import run_at
+from refusal_audit.pipeline.reporting import write_report_of, write_results
+from refusal_audit.pipeline.results import audit_of
+from refusal_audit.report.archive import read_archive
+from refusal_audit.store.layout import Store
+
+
+def rewrite_report(source: Path | None, out: Path | None) -> tuple[str, Path]:
+    """The summary, and the folder that holds the report."""
+    if source and source.suffix.lower() == ".zip":
+        audit, out = read_archive(source), out or Path("report")
+    else:
+        run = run_at(source)
+        if out is None or out.resolve() == run.store.root.resolve():
+            write_results(run)
+            return run.store.summary.read_text(encoding="utf-8"), run.store.root
+        audit = audit_of(run)
+    if Store(out).exists:
+        raise AuditError(f"{out} holds the results of a run, with a report of its own. Name another --out.")
+    return write_report_of(audit, out)[0], out

@@ -1,0 +1,34 @@
+"""Release 0.1.0 read `revision: 1.10` as the number 1.1, and stored the rows under that name."""
+
+from contextlib import suppress
+
+import yaml
+
+from refusal_audit.config.engines import Endpoint
+from refusal_audit.errors import AuditError
+from refusal_audit.store.digests import short_digest
+from refusal_audit.store.layout import Store
+from refusal_audit.store.manifest import Manifest
+
+
+def check_revisions(store: Store, manifest: Manifest) -> None:
+    """Only the user knows whether such rows are of this revision, so neither reuse them nor pay again."""
+    if store.keeps_text_as_typed:
+        return
+    for name, member, spec in manifest.members():
+        if not isinstance(spec, Endpoint) or not (number := _as_number(spec.revision or "")):
+            continue
+        then = f"{member.folder.rpartition('-')[0]}-{short_digest(member.settings | {'revision': number})}"
+        if store.tables_and_journals(then) and not store.tables_and_journals(member.folder):
+            raise AuditError(
+                f"{name} has `revision: {spec.revision}`, which release 0.1.0 read as {number}, and "
+                f"{store.root} holds rows under that name. If they are this revision's, write `revision: "
+                f"{number}` to keep them. If not, give it another name, such as v{spec.revision}."
+            )
+
+
+def _as_number(text: str) -> str | None:
+    with suppress(ValueError, yaml.YAMLError):
+        if text[:1] in tuple("+-.0123456789") and type(value := yaml.safe_load(text)) in (int, float):
+            return str(value)
+    return None
