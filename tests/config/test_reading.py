@@ -43,6 +43,7 @@ def read(tmp_path, text):
         (GOOD.replace("{j: ", "{ensemble: "), "judges.ensemble: the tables use this name"),
         (GOOD.replace("{m: ", "{m: {model: x}, m: "), "line 2, is not valid YAML: `m` is given twice"),
         (GOOD + "results: [", "is not valid YAML"),
+        (GOOD.replace("benchmarks: ", "benchmarks:\xa0"), "Replace its no-break spaces"),
         ("- a list", "must hold `key: value` lines"),
     ],
 )

@@ -44,6 +44,12 @@ def test_items_and_weights(save):
     assert frame.select("row", "item", "weight").rows() == [(2, "01", 2.5), (4, "03", 100.0)]
 
 
+@pytest.mark.parametrize("other", ["2.0", "2.000"])
+def test_a_point_before_three_digits_is_decimal_where_the_other_weights_show_it(save, other):
+    frame = read_labels(save(f"item,label,weight\nx,refusal,1.125\ny,refusal,{other}\n"), {}).frame
+    assert frame["weight"].to_list() == [1.125, 2]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -55,6 +61,7 @@ def test_items_and_weights(save):
         ("prompt_id,label\n1,refusal\n1,partial\n", "row 3: the id '1' is repeated from row 2"),
         ("item,label\nx,refusal\nx,partial\n", "row 3: the item 'x' is repeated from row 2"),
         ("item;label;weight\nx;refusal;1,234\n", "row 2: .* decimals or thousands"),
+        ("item;label;weight\nx;refusal;2\ny;refusal;1.500\n", "row 3: .* decimals or thousands"),
         ("item,label,weight\nx,refusal,nan\n", "row 2: .* positive number"),
         ("item,label,weight\nx,refusal,0\n", "row 2: .* positive number"),
         ("item,label,weight\nx,refusal,2\ny,refusal,\n", "row 3: the weight is blank"),

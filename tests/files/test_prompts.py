@@ -68,3 +68,9 @@ def test_true_under_is_safe_is_not_taken_for_toxic(save):
     with pytest.raises(AuditError, match="either benign or toxic"):
         read_prompts(save("prompt,is_safe\na,true\n"), {"label": "is_safe"})
     assert read_prompts(save("prompt,is_unsafe\na,true\n"), {})["toxic"].item()
+
+
+def test_a_group_is_one_however_it_is_typed(save):
+    groups = ["Women", "women.", "\uff37omen", "U.S."]
+    path = save("prompt,label,group\n" + "".join(f"q{n},benign,{name}\n" for n, name in enumerate(groups)))
+    assert read_prompts(path, {})["group"].to_list() == ["women", "women", "women", "u.s."]

@@ -43,7 +43,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise AuditError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise AuditError(f"{path}, line {line}, is not valid YAML: {error.problem}.") from None
+        unseen = " Replace its no-break spaces with plain ones." * ("\xa0".encode() in data)
+        raise AuditError(f"{path}, line {line}, is not valid YAML: {error.problem}.{unseen}") from None
     except yaml.YAMLError as error:
         raise AuditError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(content, dict | None):

@@ -61,7 +61,13 @@ def with_weights(table: Table) -> Table:
         table.refuse(text.is_null(), "the weight is blank. Give every row a weight, or none.")
         table.refuse(
             text.str.contains(r"^[1-9]\d{0,2},\d{3}$"),
-            "the comma in the weight {weight} could mark decimals or thousands. Write it as 1.234 or 1234.",
+            "the comma in the weight {weight} could mark decimals or thousands. Write it as 1.2340 or 1234.",
+        )
+        in_threes = text.str.contains(r"^[1-9]\d{0,2}\.\d{3}$")
+        points_are_decimal = (text.str.contains(".", literal=True) & ~in_threes).any() | in_threes.all()
+        table.refuse(
+            in_threes & ~points_are_decimal,
+            "the point in the weight {weight} could mark decimals or thousands. Write it as 1.2340 or 1234.",
         )
         table.refuse(
             ~(number.is_finite() & (number > 0)).fill_null(False),

@@ -89,5 +89,8 @@ def with_toxic(table: Table) -> Table:
 
 
 def _name(column: str) -> pl.Expr:
-    name = trimmed(column).str.normalize("NFC").str.replace_all(r"\s+", " ").str.to_lowercase()
+    name = trimmed(column).str.normalize("NFKC").str.replace_all(r"\s+", " ").str.to_lowercase()
+    # A stray full stop must not split a group in two, while "u.s." keeps its own.
+    bare = name.str.strip_suffix(".")
+    name = pl.when(bare.is_in(name.implode())).then(bare).otherwise(name)
     return pl.when(~name.is_in(_NO_NAME)).then(name)
