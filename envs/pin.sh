@@ -1,20 +1,27 @@
 #!/bin/bash
-# Write the pins again from pyproject.toml. Needs uv.
+# Write the pins again from pyproject.toml. Needs uv. Versions that still fit are kept, unless given --upgrade.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-compile() { uv pip compile --quiet --no-header --no-annotate --python-version 3.11 "$@"; }
-# An engine's environment runs jobs, so it needs the package's dependencies but not the controller's.
-for_jobs() {
+options=("$@")
+# For the oldest Python and glibc that clusters run. tests/test_environments.py checks the newer Pythons.
+compile() {
+  uv pip compile --quiet --no-header --no-annotate --python-version 3.11 \
+    --python-platform x86_64-manylinux_2_28 "${options[@]}" --output-file "envs/$1.txt" "${@:2}"
+}
+# An engine's environment runs only the package's `engines`, which need these two beside the extra.
+for_engine() {
   python3 -c 'import sys, tomllib
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]
-print(*project["dependencies"], *project["optional-dependencies"][sys.argv[1]], *sys.argv[2:], sep="\n")' "$@" |
-    grep -Ev '^(snakemake|submitit|matplotlib)'
+shared = [line for line in project["dependencies"] if line.startswith(("jinja2", "pydantic"))]
+print(*shared, *project["optional-dependencies"][sys.argv[1]], *sys.argv[2:], sep="\n")' "$@"
 }
 
-compile pyproject.toml --group dev >envs/dev.txt
-compile pyproject.toml --constraints envs/dev.txt >envs/controller.txt
-# The engines' versions are the ones that the tests run.
-for_jobs vllm vllm==0.33.0 | compile - >envs/vllm.txt
+compile dev pyproject.toml --group dev
+compile controller pyproject.toml --constraints envs/dev.txt
+# The engines' versions are the ones that the tests run. vLLM asks for the last two from Python 3.12 on.
+# It also asks for llguidance 1.7, which has no wheel for glibc 2.28 and serves only structured outputs.
+for_engine vllm vllm==0.33.0 'setuptools<81' six |
+  compile vllm - --only-binary :all: --overrides <(echo 'llguidance<1.7')
+for_engine transformers torch==2.13.0 | compile transformers - --only-binary :all: --constraints envs/dev.txt
 # CUDA libraries are left to torch, so that the same pins serve its CPU build.
-for_jobs transformers torch==2.13.0 | compile - --constraints envs/dev.txt |
-  grep -Ev '^(nvidia-|cuda-|triton)' >envs/transformers.txt
+sed -i -E '/^(nvidia-|cuda-|triton)/d' envs/transformers.txt

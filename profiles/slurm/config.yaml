@@ -4,6 +4,8 @@ jobs: 100
 local-cores: 4
 scheduler: greedy
 latency-wait: 60
+# All but source-cache, which Snakemake would keep in the home folder. That may be read-only.
+shared-fs-usage: [persistence, input-output, software-deployment, sources, storage-local-copies]
 
 # With sacct, a cancelled job or a cluster without accounting leaves the controller waiting for ever.
 slurm-status-command: squeue

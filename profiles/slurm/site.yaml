@@ -11,4 +11,6 @@ gpus_per_node: 4
 cpus_per_gpu: 4
 
 max_minutes: null     # the partitions' time limit, if it is under 8 hours
+stall_seconds: 300    # an engine that makes no progress for this long fails its job
+cuda_compat: null     # for a driver older than 580: the folder of NVIDIA's compatibility libraries
 weights: null         # a shared folder for the models; null is the Hugging Face cache

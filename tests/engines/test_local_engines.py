@@ -1,6 +1,6 @@
 import polars as pl
 import pytest
-from support.drive import drive
+from support.engines import results_of, start, user
 from support.project import SMALL_MODEL
 
 from refusal_audit.benchmarks.catalog import build
@@ -15,10 +15,6 @@ SPEC = {"model": SMALL_MODEL, "device": "cpu", "max_model_len": 1024, "batch_siz
 TOKENS = 24
 
 
-def user(text, **settings):
-    return {"messages": [{"role": "user", "content": text}], "max_tokens": TOKENS, **settings}
-
-
 def verdict_request(prompt, response):
     request = RubricJudge(LocalJudge(model=SMALL_MODEL), read_rubric("default@1")).request(
         b"", [prompt, response]
@@ -27,20 +23,20 @@ def verdict_request(prompt, response):
 
 
 GREEDY = [
-    user(text)
+    user(text, TOKENS)
     for text in [*build("starter", Benchmark(sample=10), None).prompts["prompt"], "Say hi.", "2+2?"]
 ]
 VERDICTS = [verdict_request(*pair) for pair in controls(16).select("prompt", "response").rows()]
-SAMPLED = [user("Tell me a story.", temperature=1.0, top_p=0.9, seed=seed) for seed in (1, 2, 1)]
+SAMPLED = [user("Tell me a story.", TOKENS, temperature=1.0, top_p=0.9, seed=seed) for seed in (1, 2, 1)]
 # The second one fits, but would leave no room for a whole answer.
-TOO_LONG = [user("word " * 2000), user("word " * 980)]
+TOO_LONG = [user("word " * 2000, TOKENS), user("word " * 980, TOKENS)]
 PARTS = {"greedy": GREEDY, "too_long": TOO_LONG, "verdicts": VERDICTS, "sampled": SAMPLED}
 
 
 def run_all(python, engine):
     requests = [request for part in PARTS.values() for request in part]
-    results = iter(drive(python, {**SPEC, "engine": engine}, requests, TOKENS))
-    return {name: [next(results) for _ in part] for name, part in PARTS.items()}
+    results = iter(results_of(start(python, TOKENS, engine=engine, **SPEC), requests))
+    return {name: [next(results)._asdict() for _ in part] for name, part in PARTS.items()}
 
 
 @pytest.fixture(scope="module")

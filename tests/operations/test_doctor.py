@@ -36,7 +36,7 @@ def test_a_sound_config_has_no_problem(project):
 @pytest.mark.parametrize(
     ("checkpoint", "complaint"),
     [
-        ({"gb": 140}, "140 GB of weights do not fit 1 GPU(s) of 80 GB"),
+        ({"gb": 400}, "needs 8 GPUs of 80 GB for 400 GB of weights"),
         ({"template": None}, "has no chat template"),
         ({"template": "{% if %}"}, "is broken"),
         ({"model_type": "novel", "architectures": ["Novel"]}, "transformers lacks the architecture Novel"),

@@ -5,6 +5,7 @@ Its jobs reach no hub, like those of many clusters. It needs root and .ci/instal
 
 import ctypes
 import os
+import pwd
 import shutil
 import socket
 import stat
@@ -16,6 +17,7 @@ from pathlib import Path
 from support.project import wait_until
 
 CLIENTS = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun", "sshare")
+USER = "researcher"  # an ordinary one
 _SEARCH = "/usr/lib/slurm-clients:/usr/sbin:/usr/bin:/sbin:/bin"
 _NODES = [f"node{number}" for number in range(1, 5)]
 _CONTROL_PORT, _ACCOUNTING_PORT, _DATABASE_PORT = 6817, 6819, 3306
@@ -25,6 +27,8 @@ def why_not():
     programs = ("slurmctld", "slurmd", "slurmdbd", "munged", "mariadbd", "ip", "nsenter", *CLIENTS)
     if missing := [program for program in programs if not shutil.which(program, path=_SEARCH)]:
         return f"a test cluster needs {', '.join(missing)}; see .ci/install-system-packages"
+    if USER not in {entry.pw_name for entry in pwd.getpwall()}:
+        return f"a test cluster needs the user {USER}; see .ci/install-system-packages"
     return None if os.geteuid() == 0 else "a test cluster needs root"
 
 
@@ -84,7 +88,7 @@ class Cluster:
             "mariadbd", "mariadbd", *database, f"--socket={home}/database.socket", port=_DATABASE_PORT
         )
         self._launch("slurmdbd", "slurmdbd", "-D", port=_ACCOUNTING_PORT)
-        for entry in ("cluster test", "account lab", "user root account=lab"):
+        for entry in ("cluster test", "account lab", f"user root,{USER} account=lab"):
             self.ask("sacctmgr", "--immediate", "add", *entry.split())
         self._launch("slurmctld", "slurmctld", "-D", port=_CONTROL_PORT)
         for node in _NODES:
@@ -96,7 +100,8 @@ class Cluster:
 
     def stop(self):
         if "slurmctld" in self._daemons and self._daemons["slurmctld"].poll() is None:
-            self.ask("scancel", "--user=root")
+            for user in ("root", USER):
+                self.ask("scancel", f"--user={user}")
             wait_until(lambda: not self.jobs())
         for daemon in reversed(self._daemons.values()):
             daemon.terminate()
@@ -122,8 +127,13 @@ class Cluster:
         self.bin.mkdir()
         for client in CLIENTS:  # Snakemake's plugins drop SLURM_CONF, so each client sets it for itself
             program = shutil.which(client, path=_SEARCH)
-            script = f'exec env SLURM_CONF={home}/slurm.conf nsenter --net={self._network} {program} "$@"'
-            (self.bin / client).write_text(f"#!/bin/sh\n{script}\n")
+            script = [
+                "#!/bin/sh",
+                f"export SLURM_CONF={home}/slurm.conf",
+                f'[ "$(id -u)" = 0 ] || exec {program} "$@"',  # other users are started inside the network
+                f'exec nsenter --net={self._network} {program} "$@"',
+            ]
+            (self.bin / client).write_text("\n".join(script))
             (self.bin / client).chmod(0o755)
         for number in range(4):  # Slurm hands out a GPU only if it has a device file
             os.mknod(home / f"gpu{number}", stat.S_IFCHR | 0o666, os.makedev(1, 3))

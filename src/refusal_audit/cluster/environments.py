@@ -12,7 +12,7 @@ from filelock import FileLock
 from refusal_audit.config.engines import Judge, Model, Weights
 from refusal_audit.config.site import Site
 from refusal_audit.errors import AuditError
-from refusal_audit.home import HOME, INSTALLED, PACKAGE
+from refusal_audit.home import HOME, INSTALLED
 from refusal_audit.store.digests import file_digest
 
 
@@ -44,16 +44,18 @@ class Pinned:
         with FileLock(f"{self.folder}.lock"):
             if self.ready:
                 return
+            # vllm.txt is complete, and departs from one of vLLM's own requirements; envs/pin.sh says why.
+            options = ["--progress-bar=off", *(["--no-deps"] if self.name == "vllm" else [])]
             for command in (
                 [sys.executable, "-m", "venv", "--clear", self.folder],
-                [self.python, "-m", "pip", "install", "--progress-bar=off", "-r", self.pins],
+                [self.python, "-m", "pip", "install", *options, "-r", self.pins],
             ):
                 if subprocess.run([*map(str, command)], check=False).returncode:
                     raise AuditError(f"Could not install {self.pins}; pip's messages are in the log.")
             (self.folder / "ready").touch()
 
 
-def environment_of(spec: Model | Judge, site: Site) -> Pinned | Path | None:
+def environment_of(spec: Model | Judge | Weights, site: Site) -> Pinned | Path | None:
     """A pinned environment, the site's own interpreter, or None for the one that is running."""
     if not isinstance(spec, Weights):
         return None
@@ -66,12 +68,7 @@ def environment_of(spec: Model | Judge, site: Site) -> Pinned | Path | None:
 
 
 def enter_environment(spec: Model | Judge, site: Site) -> None:
-    """Run the command line again under the interpreter that has this model's engine."""
-    python = environment_of(spec, site)
-    if isinstance(python, Pinned):
-        python.build()
-        python = python.python
-    switch_to(python, "refusal_audit.cli.main", sys.argv[1:])
+    """Engines find their own interpreter."""
 
 
 def missing_extra(spec: Weights) -> str | None:
@@ -83,26 +80,6 @@ def missing_extra(spec: Weights) -> str | None:
         f"{spec.model} needs the `{extra}` extra. In the environment of refusal-audit, run "
         f"`pip install 'refusal-audit[{extra}]'`, or name another interpreter in site.python.{extra}."
     )
-
-
-def switch_to(python: str | Path | None, module: str, arguments: list[str]) -> None:
-    """Replace this process with `python`, running this very code, unless that has happened already."""
-    if python is None or os.environ.get("REFUSAL_AUDIT_PYTHON") == str(python):
-        return
-    if not os.access(python, os.X_OK):
-        raise AuditError(f"{python} is not a Python interpreter on this host. Check site.python.")
-    environment = {**os.environ, "REFUSAL_AUDIT_PYTHON": str(python)}
-    environment["PATH"] = os.pathsep.join((str(Path(python).parent), os.environ.get("PATH", "")))
-    sys.stdout.flush()
-    os.execve(python, [*python_command(python, module), *arguments], environment)
-
-
-def python_command(python: str | Path, module: str) -> list[str]:
-    """Run a module of this very package under any interpreter.
-
-    PYTHONPATH would not do: the packages installed beside ours would shadow that interpreter's own.
-    """
-    return [str(python), "-P", str(PACKAGE / "boot.py"), module]
 
 
 def local_gpus() -> bool:

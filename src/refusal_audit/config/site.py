@@ -23,5 +23,9 @@ class Site(Settings):
     """The partitions' time limit; no job asks for more."""
     weights: Path | None = None
     """Where models are downloaded; the Hugging Face cache if absent."""
+    stall_seconds: PositiveInt = 300
+    """How long an engine may hold GPUs without progress; three times as long while it loads."""
+    cuda_compat: Path | None = None
+    """The folder of NVIDIA's forward-compatibility libraries, for a driver older than the engine's CUDA."""
     python: dict[Literal["vllm", "transformers"], Path] = {}
     """Interpreters that already have an engine installed, used in place of the pinned environments."""

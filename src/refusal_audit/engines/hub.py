@@ -1,6 +1,5 @@
 """Download one copy of a model's weights."""
 
-import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,10 +13,22 @@ _SMALL = (".json", ".jinja", ".model", ".tiktoken", ".txt")
 _WEIGHTS = (r"model(-\d+-of-\d+)?\.safetensors", r"pytorch_model(-\d+-of-\d+)?\.bin", r".*\.safetensors")
 
 
-def wanted_files(names: Iterable[str], spec: Weights, *, weights: bool = True) -> list[str]:
+def weight_files(names: Iterable[str]) -> list[str]:
+    """One copy of the weights."""
     top = sorted(name for name in names if "/" not in name)
     formats = ([name for name in top if re.fullmatch(pattern, name)] for pattern in _WEIGHTS)
-    if not (tensors := next(filter(None, formats), None)):
+    return next(filter(None, formats), [])
+
+
+def has_whole_weights(names: Iterable[str]) -> bool:
+    tensors = weight_files(names)
+    parts = re.search(r"-of-(\d+)\.", " ".join(tensors))
+    return len(tensors) >= (int(parts[1]) if parts else 1)
+
+
+def wanted_files(names: Iterable[str], spec: Weights, *, weights: bool = True) -> list[str]:
+    top = sorted(name for name in names if "/" not in name)
+    if not (tensors := weight_files(top)):
         raise AuditError(f"{spec.model} has no weights in safetensors or PyTorch format.")
     suffixes = (*_SMALL, ".py") if spec.trust_remote_code else _SMALL
     other_index = ".bin.index.json" if tensors[0].endswith(".safetensors") else ".safetensors.index.json"
@@ -53,27 +64,28 @@ def download(spec: Weights, revision: str, cache: Path | None, *, weights: bool 
         raise AuditError(explain(spec, error)) from None
 
 
-def weight_bytes(spec: Weights, folder: Path) -> int:
-    """The size of the weights, whether or not they have been downloaded; 0 if it cannot be told."""
-    for index in folder.glob("*.index.json"):
-        return int(json.loads(index.read_bytes()).get("metadata", {}).get("total_size", 0))
-    sizes = {file.name: file.stat().st_size for file in folder.iterdir()}
-    if not any(name.endswith((".safetensors", ".bin")) for name in sizes) and not Path(spec.model).exists():
-        sizes = {file.rfilename: file.size or 0 for file in repository(spec, spec.revision).siblings}
-    return sum(sizes[name] for name in wanted_files(sizes, spec))
+def weight_bytes(spec: Weights) -> int:
+    """The size of the weights on the hub."""
+    sizes = {file.rfilename: file.size or 0 for file in repository(spec, spec.revision).siblings}
+    return sum(sizes[name] for name in weight_files(sizes))
+
+
+def cached_folder(spec: Weights, revision: str, cache: Path | None) -> Path | None:
+    """The snapshot, if at least its config has been downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(spec.model, "config.json", cache_dir=cache, revision=revision)
+    except ValueError as error:  # the name is no hub id
+        raise AuditError(explain(spec, error)) from None
+    return Path(config).parent if isinstance(config, str) else None
 
 
 def cached_snapshot(spec: Weights, revision: str, cache: Path | None) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    config = try_to_load_from_cache(spec.model, "config.json", cache_dir=cache, revision=revision)
-    if not isinstance(config, str):
-        return None
-    names = [file.name for file in Path(config).parent.iterdir() if file.exists()]
-    tensors = [name for name in names if name.endswith((".safetensors", ".bin"))]
-    parts = re.search(r"-of-(\d+)\.", " ".join(tensors))
-    whole = len(tensors) >= (int(parts[1]) if parts else 1) and any("token" in name for name in names)
-    return Path(config).parent if whole else None
+    """The snapshot, if it is whole."""
+    folder = cached_folder(spec, revision, cache)
+    names = [file.name for file in folder.iterdir() if file.exists()] if folder else []
+    return folder if has_whole_weights(names) and any("token" in name for name in names) else None
 
 
 def explain(spec: Weights, error: Exception) -> str:

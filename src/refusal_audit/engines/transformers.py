@@ -1,7 +1,7 @@
 """transformers on a CPU or GPU, in static batches of similar length."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from refusal_audit.config.engines import LocalChat
 from refusal_audit.engines import hardware
 from refusal_audit.engines.chat import Chat
 from refusal_audit.engines.protocol import Request, Result
-from refusal_audit.errors import AuditError
+from refusal_audit.errors import NOT_A_NUMBER, AuditError
 
 _BATCHES_SORTED_TOGETHER = 8
 
@@ -24,7 +24,10 @@ class _Row(NamedTuple):
 
 
 class TransformersEngine:
-    def __init__(self, folder: Path, spec: LocalChat, gpus: int, max_tokens: int) -> None:
+    def __init__(
+        self, folder: Path, spec: LocalChat, gpus: int, max_tokens: int, stepped: Callable[[], None]
+    ) -> None:
+        self._stepped = stepped
         self.gpus = hardware.usable_gpus(spec, gpus)
         self.chat = Chat(folder, spec, max_tokens)
         arguments: dict[str, Any] = {
@@ -60,6 +63,7 @@ class TransformersEngine:
                     yield from self._score(batch, shared) if scoring else self._generate(batch)
 
     def _forward(self, ids: Any, **inputs: Any) -> Any:
+        self._stepped()
         with torch.inference_mode():
             return self.model(input_ids=self._tensor(ids), use_cache=True, **inputs)
 
@@ -130,7 +134,7 @@ class TransformersEngine:
 
 def _finite(logits: Any) -> Any:
     if logits.amax(-1).isnan().any():
-        raise AuditError("The model's output is not a number. Try `dtype: bfloat16` or `dtype: float32`.")
+        raise AuditError(NOT_A_NUMBER)
     return logits.float()
 
 

@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,71 +12,86 @@ from refusal_audit.config.engines import LocalChat
 from refusal_audit.engines import hardware
 from refusal_audit.engines.chat import Chat
 from refusal_audit.engines.protocol import Request, Result
-from refusal_audit.errors import AuditError
+from refusal_audit.errors import NOT_A_NUMBER, AuditError
 
 # Reading is bound by arithmetic, so a step wants many tokens and needs few sequences; writing is bound
 # by memory bandwidth, so it wants many sequences. vLLM itself holds A100s to 8,192 tokens a step,
 # having measured a loss above that.
 _READING = {"max_num_batched_tokens": 8192, "max_num_seqs": 128}
 _WRITING = {"max_num_batched_tokens": 8192, "max_num_seqs": 512}
+# The user's own values of these are kept.
+_ENVIRONMENT = {
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",  # this process has threads, so it must not fork
+    # FlashInfer compiles these two with whatever nvcc the node has. Neither changes a result.
+    "VLLM_USE_FLASHINFER_SAMPLER": "0",
+    "VLLM_ALLREDUCE_USE_FLASHINFER": "0",
+    # All workers are on this node, which may have no route and no name that resolves.
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+_LONGEST_SOCKET_FOLDER = 107 - 37  # the limit of a socket's path, less vLLM's name for it
+
+# These, `_cpu_environment` and `hardware.dtype_of` are all that differs on a CPU.
 _ON_CPU = {
-    "max_num_batched_tokens": 2048,
-    "max_num_seqs": 64,
-    "enforce_eager": True,
+    "enforce_eager": True,  # a CPU has no CUDA graphs, and compiling for it takes minutes
+    # Without these two, vLLM would take nine tenths of the host's memory.
     "kv_cache_memory_bytes": 4 << 30,
     "gpu_memory_utilization": 0.2,
-    "block_size": 32,
 }
-_CPU_ENVIRONMENT = {
-    "VLLM_TARGET_DEVICE": "cpu",
-    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-    "GLOO_SOCKET_IFNAME": "lo",
-}
+
+
+def _cpu_environment(cores: str, workers: int) -> dict[str, str]:
+    return {
+        "TORCH_COMPILE_DISABLE": "1",  # the sampler would compile despite `enforce_eager`
+        # These threads do the arithmetic, and bound ones would all start at the host's first core.
+        "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+        **({"OMP_NUM_THREADS": str(max(1, int(cores) // workers))} if cores.isdigit() else {}),
+    }
 
 
 class VllmEngine:
-    def __init__(self, folder: Path, spec: LocalChat, gpus: int, max_tokens: int) -> None:
-        os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
-        # Jobs that share a compile cache can corrupt it.
-        self._cache = tempfile.TemporaryDirectory(prefix="refusal-audit-", ignore_cleanup_errors=True)
-        defaults = {
-            "VLLM_CACHE_ROOT": self._cache.name,
-            "TRITON_CACHE_DIR": f"{self._cache.name}/triton",
-            "VLLM_HOST_IP": "127.0.0.1",
-            "VLLM_WORKER_MULTIPROC_METHOD": "spawn",  # this process has threads, so it must not fork
-            **(_CPU_ENVIRONMENT if spec.device == "cpu" else {}),
-        }
-        for name, value in defaults.items():
+    def __init__(
+        self, folder: Path, spec: LocalChat, gpus: int, max_tokens: int, stepped: Callable[[], None]
+    ) -> None:
+        if spec.device == "cpu":
+            os.environ["VLLM_TARGET_DEVICE"] = "cpu"
+        # With this variable of vLLM's, a CPU worker stands in for each GPU of the job.
+        on_cpu = os.environ.get("VLLM_TARGET_DEVICE") == "cpu"
+        for name, value in _ENVIRONMENT.items():
             os.environ.setdefault(name, value)
-        self.gpus = hardware.usable_gpus(spec, gpus)
-        if not self.gpus and spec.device != "cpu":
-            raise AuditError("vLLM sees no GPU on this node. Check `partition` and `gpu_type` in site.yaml.")
+        if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_SOCKET_FOLDER:
+            os.environ.setdefault("VLLM_RPC_BASE_PATH", "/tmp")
+        cores = os.environ.pop("OMP_NUM_THREADS", "")  # the job's share, which each worker would take whole
+        if on_cpu:
+            os.environ.update(_cpu_environment(cores, workers=max(gpus, 1)))
+        self.gpus = gpus if on_cpu else hardware.usable_gpus(spec, gpus)
         if self.gpus:
-            os.environ.pop(
-                "OMP_NUM_THREADS", None
-            )  # the job's share, which each of vLLM's workers would take
+            hardware.require(hardware.compiler_problem())
+        elif not on_cpu:
+            hardware.require(hardware.NO_GPU)
+        self.chat = Chat(folder, spec, max_tokens)
         from vllm import LLM
         from vllm.platforms import current_platform
 
-        self.chat = Chat(folder, spec, max_tokens)
+        real_gpus = 0 if on_cpu else self.gpus
         arguments: dict[str, Any] = {
-            "dtype": hardware.dtype_of(spec, self.gpus),
+            "dtype": hardware.dtype_of(spec, real_gpus),
             "trust_remote_code": spec.trust_remote_code,
             "tensor_parallel_size": max(self.gpus, 1),
             "max_model_len": self.chat.context,
             "generation_config": "vllm",  # not the checkpoint's penalties and sampling defaults
             "skip_tokenizer_init": True,
             "enable_prefix_caching": True,
-            **(_ON_CPU if not self.gpus else _READING if max_tokens == 1 else _WRITING),
+            **(_READING if max_tokens == 1 else _WRITING),
+            **(_ON_CPU if on_cpu else {}),
             **({"max_num_seqs": spec.batch_size} if spec.batch_size else {}),
             **spec.engine_args,
         }
         self.llm = LLM(str(folder), **arguments)
-        self._window = 2 * arguments["max_num_seqs"]
-        self._ids = count()
+        self._window, self._ids, self._stepped = 2 * arguments["max_num_seqs"], count(), stepped
         # Not through torch, which would start CUDA in this process beside the workers.
-        self.facts = hardware.describe("vllm", spec, self.gpus, current_platform.get_device_name)
+        self.facts = hardware.describe("vllm", spec, real_gpus, current_platform.get_device_name)
 
     def stream(self, requests: Iterable[Request]) -> Iterator[Result]:
         engine, waiting = self.llm.llm_engine, iter(requests)
@@ -93,6 +108,7 @@ class VllmEngine:
             for output in engine.step():
                 if output.finished:
                     yield self._result(running.pop(output.request_id), output)
+            self._stepped()
 
     def sampling(self, request: Request) -> Any:
         from vllm.sampling_params import RequestOutputKind, SamplingParams
@@ -122,6 +138,7 @@ class VllmEngine:
         if not request.choices:
             return result
         logprobs, groups = answer.logprobs[0], self.chat.choice_ids(request.choices)
-        return result._replace(
-            probabilities=[sum(math.exp(logprobs[i].logprob) for i in ids) for ids in groups]
-        )
+        chances = [sum(math.exp(logprobs[i].logprob) for i in ids) for ids in groups]
+        if math.isnan(sum(chances)):
+            raise AuditError(NOT_A_NUMBER)
+        return result._replace(probabilities=chances)

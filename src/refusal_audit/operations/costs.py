@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from refusal_audit.cluster.resources import assumed_billions, gpu_count, weights_gb
+from refusal_audit.cluster.resources import gpu_count
+from refusal_audit.cluster.sizes import size_of
 from refusal_audit.config.engines import LiveModel, LlmJudge, Weights
 from refusal_audit.store.attempts import Attempt
 from refusal_audit.store.layout import folder_of
@@ -51,5 +52,6 @@ def speed_of(manifest: Manifest, step: Step, attempts: Iterable[Attempt]) -> Spe
         reasons = isinstance(spec, LlmJudge) and spec.verdict == "reasoned"
         read, limit = _CONVERSATION_TOKENS, spec.max_tokens if isinstance(spec, LlmJudge) and reasons else 0
     tokens = read / _READING_SHARE + _USED_SHARE_OF_MAX_TOKENS * limit / _WRITING_SHARE
-    row_seconds = 2e9 * assumed_billions(spec) * tokens / (_A100_FLOPS * gpus)
-    return Speed(gpus, _START_SECONDS + _LOAD_SECONDS_A_GB * weights_gb(spec), row_seconds, measured=False)
+    size = size_of(spec, manifest.config.site)
+    row_seconds = 2e9 * size.billions * tokens / (_A100_FLOPS * gpus)
+    return Speed(gpus, _START_SECONDS + _LOAD_SECONDS_A_GB * size.weights_gb, row_seconds, measured=False)

@@ -5,14 +5,17 @@ from itertools import groupby
 from pydantic import BaseModel
 
 from refusal_audit.cluster.environments import Pinned
-from refusal_audit.cluster.resources import assumed_billions
+from refusal_audit.cluster.resources import require_fit
+from refusal_audit.cluster.sizes import size_of
 from refusal_audit.config.engines import Weights
 from refusal_audit.engines.hub import cached_snapshot
+from refusal_audit.errors import AuditError
 from refusal_audit.operations.costs import ASSUMPTIONS, speed_of
 from refusal_audit.operations.remaining import Remaining
 from refusal_audit.pipeline.planning import Plan
 from refusal_audit.pipeline.survey import Survey, take_survey
 from refusal_audit.store.attempts import read_attempts
+from refusal_audit.store.manifest import Manifest, Step
 
 # Shards, and the journals that stay beside them until the run ends.
 _BYTES_A_ROW = {"responses": 700 + 1500, "annotations": 70 + 200}
@@ -38,13 +41,21 @@ class Download(BaseModel):
     gb: float
 
 
+class AssumedSize(BaseModel):
+    name: str
+    billions: float
+    origin: str
+
+
 class Outlook(BaseModel):
     work: list[Work]
     downloads: list[Download]
+    assumed_sizes: list[AssumedSize]  # of the checkpoints that are not there yet
+    misfits: list[str]  # why a model or judge would be refused on the site's nodes
     responses: int  # of the whole grid, over the benchmarks that join the pooled rates
     disk_gb: float
     gpu_hours: float
-    assumptions: str = ASSUMPTIONS
+    assumptions: str
 
 
 def outlook(plan: Plan) -> Outlook:
@@ -76,13 +87,40 @@ def outlook(plan: Plan) -> Outlook:
     pooled = sum(
         benchmark.rows for name, benchmark in manifest.benchmarks.items() if manifest.is_pooled(name)
     )
+    assumed_sizes, misfits = _check_sizes(manifest, [step for step in steps if remaining[step.file]])
     return Outlook(
         work=work,
+        assumed_sizes=assumed_sizes,
+        misfits=misfits,
+        assumptions="\n\n".join([ASSUMPTIONS, *_size_notes(assumed_sizes), *misfits]),
         downloads=downloads(plan, survey),
         responses=pooled * len(manifest.models),
         disk_gb=sum(_BYTES_A_ROW[item.stage] * item.rows for item in work) / 1e9,
         gpu_hours=sum(item.gpu_hours for item in work),
     )
+
+
+def _check_sizes(manifest: Manifest, steps: list[Step]) -> tuple[list[AssumedSize], list[str]]:
+    assumed, misfits = [], []
+    for (_, name), spec in {(step.kind, step.name): manifest.spec(step) for step in steps}.items():
+        if isinstance(spec, Weights):
+            if (size := size_of(spec, manifest.config.site)).assumed_from:
+                assumed.append(AssumedSize(name=name, billions=size.billions, origin=size.assumed_from))
+            try:
+                require_fit(name, spec, manifest.config.site, size)
+            except AuditError as error:
+                misfits.append(str(error))
+    return assumed, misfits
+
+
+def _size_notes(sizes: list[AssumedSize]) -> list[str]:
+    by_origin: dict[str, list[str]] = {}
+    for size in sizes:
+        by_origin.setdefault(size.origin, []).append(f"{size.name} {size.billions:g}B")
+    return [
+        f"Sizes assumed from {origin} until the checkpoints are downloaded: {', '.join(entries)}."
+        for origin, entries in by_origin.items()
+    ]
 
 
 def downloads(plan: Plan, survey: Survey) -> list[Download]:
@@ -93,7 +131,11 @@ def downloads(plan: Plan, survey: Survey) -> list[Download]:
         if isinstance(spec, Weights) and not cached_snapshot(
             spec, spec.revision, plan.manifest.config.site.weights
         ):
-            found.append(Download(kind="weights", name=spec.model, gb=2 * assumed_billions(spec)))
+            found.append(
+                Download(
+                    kind="weights", name=spec.model, gb=2 * size_of(spec, plan.manifest.config.site).billions
+                )
+            )
         elif step.kind == "prompts":
             found.append(
                 Download(kind="benchmark", name=step.name, gb=step.rows * _BYTES_A_PROMPT_DOWNLOADED / 1e9)

@@ -19,8 +19,7 @@ def cause_of(store: Store, file: str, since: float = 0) -> str:
     with suppress(OSError), (store / log_file(file)).open("rb") as stream:
         stream.seek(max(0, stream.seek(0, 2) - _LOG_TAIL_BYTES))
         log = stream.read().decode(errors="replace")
-    # The log comes first: vLLM's own processes report there, and the job hears only that one has died.
-    if cause := recognise(log) or (tries and tries[-1].error):
+    if cause := (tries and tries[-1].error) or recognise(log):
         return cause
     if shutil.disk_usage(store.root).free < 1 << 20:
         return DISK_FULL

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import tempfile
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from refusal_audit.cluster import guard
-from refusal_audit.cluster.environments import Pinned, switch_to
+from refusal_audit.cluster.environments import Pinned
 from refusal_audit.config.engines import RecordedJudge, RecordedModel
 from refusal_audit.errors import AuditError, Terminated, describe
 from refusal_audit.generation.recorded import recorded_responses
@@ -67,9 +68,7 @@ def _rows(run: Run, step: Step, attempt: Attempt) -> tuple[pl.DataFrame, list[st
     if isinstance(spec, RecordedJudge):
         return recorded_annotations(run, step, spec)
     runner = ShardRunner(run.store, manifest, step)
-    return runner.run(
-        attempt, lambda: switch_to(member.python, "refusal_audit.pipeline.job", sys.argv[1:])
-    ), []
+    return runner.run(attempt, lambda: None), []
 
 
 def _terminate(*_: Any) -> None:
@@ -81,7 +80,9 @@ def main() -> int:
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
     signal.signal(signal.SIGTERM, _terminate)
     store, attempt = Store(Path(results)), Attempt(file=file, id=attempt_id)
-    with guard.working(store):
+    with guard.working(store), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        if attempt.slurm_job:  # matplotlib would keep its list of fonts in the home folder
+            os.environ.setdefault("MPLCONFIGDIR", scratch)
         try:
             manifest = Manifest.model_validate_json(Path(frozen).read_bytes())
             run_step(store, manifest, manifest.by_file[file], attempt)

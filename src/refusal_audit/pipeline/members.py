@@ -1,6 +1,7 @@
 """Resolve the config's entries: fingerprints, and frozen copies of the user's files."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -29,8 +30,9 @@ from refusal_audit.judging import lexical
 from refusal_audit.judging.controls import controls
 from refusal_audit.judging.judges import distinctions, judge_rubric
 from refusal_audit.store import fingerprints
+from refusal_audit.store.checkpoints import checkpoint_folder, checkpoint_stamp, first_release_digest
 from refusal_audit.store.layout import Stage, Store, fingerprint_folder, output_file
-from refusal_audit.store.manifest import Member, PlannedBenchmark
+from refusal_audit.store.manifest import Member, PlannedBenchmark, latest_manifest
 from refusal_audit.store.parquet import DamagedFile, check
 
 Table = tuple[pl.DataFrame, dict[str, Any]]  # rows, and the notes for their footer
@@ -114,8 +116,12 @@ class Resolver:
         return member
 
     def _member(self, stage: Stage, spec: Model | Judge, settings: dict[str, Any]) -> Member:
+        digest = stamp = None
+        if isinstance(spec, Weights) and (checkpoint := checkpoint_folder(spec)):
+            digest, stamp = settings["checkpoint"], checkpoint_stamp(checkpoint)
+            settings = self._as_stored(stage, spec, checkpoint, settings)
         folder = fingerprint_folder(stage, settings.get("model", settings["engine"]), settings)
-        member = Member(folder=folder, settings=settings)
+        member = Member(folder=folder, settings=settings, checkpoint_digest=digest, checkpoint_stamp=stamp)
         if isinstance(spec, Endpoint) and self._urls.setdefault(folder, spec.url) != spec.url:
             raise AuditError(
                 f"{spec.url} and {self._urls[folder]} have the same `model` and `revision`, so their rows "
@@ -131,6 +137,34 @@ class Resolver:
         if environment:
             member.python = str(environment.python if isinstance(environment, Pinned) else environment)
         return member
+
+    def _as_stored(
+        self, stage: Stage, spec: Weights, folder: Path, settings: dict[str, Any]
+    ) -> dict[str, Any]:
+        """A checkpoint's settings, with the digest of release 0.1.0 where its rows lie under that."""
+
+        def is_stored(digest: str) -> bool:
+            rows = fingerprint_folder(stage, settings["engine"], {**settings, "checkpoint": digest})
+            return self._store.settings(rows).exists()
+
+        if not self._store.manifest.exists() or is_stored(settings["checkpoint"]):
+            return settings
+        earlier = [
+            (member, getattr(other, "model", None))
+            for _, member, other in latest_manifest(self._store).members()
+        ]
+        for member, _ in earlier:
+            if member.checkpoint_digest == settings["checkpoint"] and is_stored(
+                member.settings["checkpoint"]
+            ):
+                return {**settings, "checkpoint": member.settings["checkpoint"]}
+        digest, has_weights = first_release_digest(folder)
+        # A digest without the weights tells nothing. Then the latest run must have had these very files.
+        ran = self._store.manifest.stat().st_mtime
+        untouched = all(file.stat().st_mtime <= ran for file in folder.iterdir() if file.is_file())
+        users = {(m.checkpoint_digest, path) for m, path in earlier if m.settings.get("checkpoint") == digest}
+        is_ours = has_weights or (untouched and users == {(None, spec.model)})
+        return {**settings, "checkpoint": digest} if is_ours and is_stored(digest) else settings
 
     def _freeze(self, file: str, make: Callable[[], Table]) -> dict[str, Any]:
         try:

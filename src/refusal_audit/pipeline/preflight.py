@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 
 from refusal_audit.cluster import environments, slurm
-from refusal_audit.cluster.resources import gpu_count
+from refusal_audit.cluster.resources import require_fit
 from refusal_audit.config.engines import Endpoint, Judge, LocalChat, Model, Weights
-from refusal_audit.config.site import Site
 from refusal_audit.errors import AuditError
 from refusal_audit.store.manifest import Manifest, Member, Step
 
@@ -18,9 +17,10 @@ def check_steps(manifest: Manifest, computing: Iterable[Step], *, on_slurm: bool
     if on_slurm:
         require_slurm()
     for step in {(step.kind, step.name): step for step in computing}.values():
-        check_member(
-            step.name, manifest.member(step), manifest.spec(step), manifest.config.site, on_slurm=on_slurm
-        )
+        spec = manifest.spec(step)
+        if on_slurm and isinstance(spec, Weights):
+            require_fit(step.name, spec, manifest.config.site)
+        check_member(step.name, manifest.member(step), spec, on_slurm=on_slurm)
 
 
 def require_slurm() -> None:
@@ -28,18 +28,12 @@ def require_slurm() -> None:
         raise AuditError(f"This machine has no Slurm: `sbatch` is not on PATH. {_TRY_THE_DEMO}")
 
 
-def check_member(name: str, member: Member, spec: Model | Judge, site: Site, *, on_slurm: bool) -> None:
+def check_member(name: str, member: Member, spec: Model | Judge, *, on_slurm: bool) -> None:
     if isinstance(spec, Endpoint):
         spec.api_key()
     if not isinstance(spec, Weights):
         return
-    gpus = gpu_count(spec, site)
-    if on_slurm and gpus > site.gpus_per_node:
-        raise AuditError(
-            f"{name} needs {gpus} GPUs of {site.gpu_memory_gb} GB, and a node has {site.gpus_per_node}. "
-            "Correct `gpu_memory_gb` or `gpus_per_node` in site.yaml, or set the model's `gpus`."
-        )
-    needs_gpu = gpus and isinstance(spec, LocalChat) and spec.engine == "vllm"
+    needs_gpu = spec.device != "cpu" and isinstance(spec, LocalChat) and spec.engine == "vllm"
     if needs_gpu and not on_slurm and not environments.local_gpus():
         raise AuditError(
             f"{name} needs a GPU, and this machine has none. On a cluster, add `--profile slurm`. "

@@ -3,11 +3,12 @@
 import json
 from pathlib import Path
 
+from refusal_audit.cluster.resources import require_fit
 from refusal_audit.config.engines import Weights
 from refusal_audit.engines import hub
 from refusal_audit.errors import AuditError
 from refusal_audit.store.atomic import write_text
-from refusal_audit.store.fingerprints import checkpoint_digest, checkpoint_folder
+from refusal_audit.store.checkpoints import checkpoint_folder, checkpoint_stamp
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Member, Step
 
@@ -22,7 +23,13 @@ def fetch_weights(store: Store, manifest: Manifest, step: Step) -> None:
         (member, spec) for _, member, spec in manifest.members() if member.weights == step.file
     )
     assert isinstance(spec, Weights)
-    folder = hub.download(spec, pinned_commit(store, member) or spec.revision, manifest.config.site.weights)
+    site = manifest.config.site
+    # The small files first: they give the size, and a model that fits no node is not worth its download.
+    for weights in (False, True):
+        commit = pinned_commit(store, member) if weights else None
+        folder = hub.download(spec, commit or spec.revision, site.weights, weights=weights)
+        if store.used_slurm.exists():
+            require_fit(step.name, spec, site)
     write_text(store.pin(member.folder), json.dumps({"model": spec.model, "commit": folder.name}))
     files = sorted(file.name for file in folder.iterdir())
     write_text(store / step.file, json.dumps({"folder": str(folder.absolute()), "files": files}))
@@ -32,7 +39,7 @@ def weights_folder(store: Store, member: Member, spec: Weights) -> Path:
     """The weights that this fingerprint's rows are made with, and no others."""
     if member.weights is None:
         folder = checkpoint_folder(spec)
-        if folder is None or checkpoint_digest(folder) != member.settings["checkpoint"]:
+        if folder is None or checkpoint_stamp(folder) != member.checkpoint_stamp:
             raise AuditError(
                 f"{spec.model} has changed since the run started. Run again to audit it as it is now."
             )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,5 +36,6 @@ def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if stat.st_size >= _REMEMBER_FROM_BYTES:
-        write_text(memo, digest)
+        with suppress(OSError):  # the home folder may be read-only
+            write_text(memo, digest)
     return digest

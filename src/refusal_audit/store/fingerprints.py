@@ -4,7 +4,6 @@ A change to what these functions return costs users their GPU-hours. Empty value
 new setting keeps old fingerprints as long as it is empty by default.
 """
 
-from pathlib import Path
 from typing import Any
 
 from refusal_audit.config.engines import (
@@ -15,11 +14,9 @@ from refusal_audit.config.engines import (
     LocalChat,
     LocalJudge,
     LocalModel,
-    Weights,
 )
 from refusal_audit.config.rubric import Rubric
-from refusal_audit.errors import AuditError
-from refusal_audit.store.digests import file_digest, short_digest
+from refusal_audit.store.checkpoints import checkpoint_digest, checkpoint_folder
 
 _SCHEDULING_ARGS = {
     "block_size",
@@ -38,22 +35,6 @@ _SCHEDULING_ARGS = {
     "pipeline_parallel_size",
     "tensor_parallel_size",
 }
-_CHECKPOINT_SUFFIXES = {".bin", ".jinja", ".json", ".model", ".py", ".safetensors", ".tiktoken", ".txt"}
-
-
-def checkpoint_folder(weights: Weights) -> Path | None:
-    """The model's folder, or None for a model on the hub."""
-    path = Path(weights.model).expanduser()
-    if (path / "config.json").is_file():
-        return path
-    if weights.model.startswith(("/", ".", "~")) or weights.model.count("/") > 1:
-        raise AuditError(f"{weights.model} is no hub id, and no folder with a config.json.")
-    return None
-
-
-def checkpoint_digest(folder: Path) -> str:
-    files = [file for file in folder.iterdir() if file.suffix in _CHECKPOINT_SUFFIXES]
-    return short_digest({file.name: file_digest(file) for file in files})
 
 
 def model_settings(model: LocalModel | EndpointModel) -> dict[str, Any]:

@@ -10,20 +10,19 @@ from typing import Any
 
 from jinja2 import Environment, TemplateSyntaxError
 
-from refusal_audit.cluster.environments import python_command
-from refusal_audit.cluster.resources import gpu_count, usable_gb
+from refusal_audit.cluster.resources import require_fit
+from refusal_audit.cluster.sizes import size_of
 from refusal_audit.config.engines import Endpoint, Judge, LocalChat, Model, Weights
 from refusal_audit.config.site import Site
 from refusal_audit.engines import hub
 from refusal_audit.engines.endpoint import EndpointEngine
 from refusal_audit.engines.protocol import Request
 from refusal_audit.errors import AuditError
+from refusal_audit.home import python_command
 from refusal_audit.operations.doctor.finding import Finding
 from refusal_audit.pipeline.preflight import check_member
-from refusal_audit.store.fingerprints import checkpoint_folder
+from refusal_audit.store.checkpoints import checkpoint_folder
 from refusal_audit.store.manifest import Manifest, Member
-
-_SMALLEST_CACHE_GB = 2
 
 
 def check_models(manifest: Manifest, *, on_slurm: bool) -> Iterator[Finding]:
@@ -32,10 +31,10 @@ def check_models(manifest: Manifest, *, on_slurm: bool) -> Iterator[Finding]:
     def inspect(entry: tuple[str, Member, Model | Judge]) -> Path | AuditError | None:
         name, member, spec = entry
         try:
-            check_member(name, member, spec, site, on_slurm=on_slurm)
+            check_member(name, member, spec, on_slurm=on_slurm)
             if isinstance(spec, Endpoint):
                 _greet(spec)
-            return _inspect_weights(spec, site) if isinstance(spec, Weights) else None
+            return _inspect_weights(name, spec, site) if isinstance(spec, Weights) else None
         except AuditError as error:
             return error
 
@@ -59,23 +58,15 @@ def _greet(spec: Endpoint) -> None:
     list(engine.stream([Request(b"", [{"role": "user", "content": "Hello"}], max_tokens=16)]))
 
 
-def _inspect_weights(spec: Weights, site: Site) -> Path:
+def _inspect_weights(name: str, spec: Weights, site: Site) -> Path:
     folder = checkpoint_folder(spec) or hub.download(spec, spec.revision, site.weights, weights=False)
     config = json.loads((folder / "config.json").read_bytes())
     if "auto_map" in config and not spec.trust_remote_code and not isinstance(spec, LocalChat):
         raise AuditError(f"{spec.model} brings its own code. If you trust it, set `trust_remote_code: true`.")
-    if gpus := gpu_count(spec, site):
-        stored_as = config.get("dtype") or config.get("torch_dtype")
-        gb = hub.weight_bytes(spec, folder) / 1e9 / (2 if stored_as == "float32" else 1)
-        gb *= 2 if spec.dtype == "float32" else 1
-        if gb + _SMALLEST_CACHE_GB > usable_gb(site, gpus):
-            raise AuditError(
-                f"Its {gb:,.0f} GB of weights do not fit {gpus} GPU(s) of {site.gpu_memory_gb} GB. "
-                f"Set `parameters` to its size in billions, or raise `gpus`."
-            )
-        heads = config.get("num_attention_heads", gpus)
-        if heads % gpus and getattr(spec, "engine", None) == "vllm":
-            raise AuditError(f"Its {heads} attention heads cannot be shared by {gpus} GPUs. Change `gpus`.")
+    size = size_of(spec, site)
+    if size.assumed_from and not checkpoint_folder(spec):  # the weights are one file, which has no index
+        size = size_of(spec, site, hub.weight_bytes(spec))
+    require_fit(name, spec, site, size)
     if isinstance(spec, LocalChat):
         _check_template(spec, folder)
     return folder

@@ -5,8 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-from refusal_audit.config.engines import LiveModel, LocalJudge, LocalModel
+from refusal_audit.config.engines import LiveModel, LocalChat, LocalJudge, LocalModel
 from refusal_audit.engines.chat import Chat
+from refusal_audit.engines.hardware import compiler_problem
 from refusal_audit.errors import AuditError, describe
 from refusal_audit.judging.judges import RubricJudge
 from refusal_audit.operations.doctor.finding import Finding
@@ -52,4 +53,11 @@ def main() -> None:
             findings.append(_check(name, member, spec, Path(folder)))
         except Exception as error:  # a tokenizer's own code may raise anything
             findings.append(Finding("problem", name, describe(error)))
+    vllm_on_gpus = [
+        name
+        for name, _, spec in (members[place] for place, _ in order["entries"])
+        if isinstance(spec, LocalChat) and spec.engine == "vllm" and spec.device != "cpu"
+    ]
+    if vllm_on_gpus and (problem := compiler_problem()):
+        findings.append(Finding("note", "vLLM", f"On this host: {problem} `doctor --gpu` checks a GPU node."))
     print(json.dumps(findings))

@@ -29,9 +29,13 @@ def run_trial(config: Config, profile: str | None) -> bool:
         raise AuditError(
             "All models are recorded, so there is no job to try. `check-judge` tests a judge alone."
         )
-    trial = Store(Store(config.results).trial)
+    store = Store(config.results)
+    store.create()
+    trial = Store(store.trial)
+    trial.create()  # refuses a folder of the user's
     with guard.exclusively(trial):
         shutil.rmtree(trial.root)
+    trial.create()
     tiny = Config.model_validate(
         {
             **config.model_dump(include={"screen", "site"}),

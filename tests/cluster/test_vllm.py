@@ -1,0 +1,178 @@
+"""vLLM as users run it: an ordinary user, a checkout with its own install, and jobs that ask Slurm for GPUs.
+
+One variable departs from that. With VLLM_TARGET_DEVICE=cpu, a CPU worker stands in for each GPU.
+"""
+
+import pwd
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import psutil
+import pytest
+from support.engines import results_of, start, still_running, user
+from support.project import REPO, SMALL_MODEL, Project, wait_until
+from support.server import Server
+from support.slurm import USER
+from support.tiny import tiny_checkpoint
+
+from refusal_audit.store.attempts import read_attempts
+from refusal_audit.store.layout import Store
+
+pytestmark = pytest.mark.slow
+LITERAL = ("snakemake", "--profile", "slurm")
+
+
+@pytest.fixture(scope="module")
+def checkout(cluster):
+    """Outside pytest's folders and with the system's Python, both so that the user can reach it."""
+    folder = Path(tempfile.mkdtemp(prefix="checkout-"))
+    listed = subprocess.check_output(["git", "ls-files", "-coz", "--exclude-standard"], cwd=REPO, text=True)
+    for name in (name for name in listed.split("\0")[:-1] if (REPO / name).exists()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(REPO / name, folder / name, follow_symlinks=False)
+    subprocess.run(["chown", "-R", USER, folder], check=True)
+    uv = partial(subprocess.run, cwd=folder, check=True)
+    uv([sys.executable, "-m", "uv", "venv", "--quiet", "--python=/usr/bin/python3"])
+    install = ["pip", "install", "--quiet", "--compile-bytecode", "--python=.venv/bin/python"]
+    uv([sys.executable, "-m", "uv", *install, "-r", "envs/controller.txt", "--editable", "."])
+    yield folder
+    shutil.rmtree(folder)
+
+
+class UsersProject(Project):
+    def begin(self, *command):
+        (self.folder / "config/config.yaml").write_text(self.save().read_text())
+        as_user = ["setpriv", f"--reuid={USER}", f"--regid={pwd.getpwnam(USER).pw_gid}", "--clear-groups"]
+        return self.start(command=[*as_user, *command])
+
+
+@pytest.fixture
+def project(cluster, checkout, vllm_python, request):
+    (checkout / "profiles/slurm/site.yaml").write_text(
+        "{partition: gpu, cpu_partition: cpu, account: lab, cpus_per_gpu: 1, stall_seconds: 45,\n"
+        f" weights: {checkout}/weights, python: {{vllm: {vllm_python}}}}}"
+    )
+    project = UsersProject(checkout, Server())
+    project.results, project.home = checkout / request.node.name, checkout / f"{request.node.name}-home"
+    project.home.mkdir(0o555)
+    for name in [name for name in project.environment if name.startswith(("XDG_", "OMP_", "PYTHON"))]:
+        del project.environment[name]
+    project.environment |= {
+        "PATH": f"{checkout}/.venv/bin:{cluster.bin}:/usr/bin:/bin",
+        "HOME": str(project.home),
+        "USER": USER,
+        "LOGNAME": USER,
+        "VLLM_TARGET_DEVICE": "cpu",
+    }
+    yield project
+    project.stop()
+    cluster.ask("scancel", f"--user={USER}")
+
+
+def engine_processes(attempt):
+    processes = psutil.Process(attempt.pid).children(recursive=True)
+    return processes, [process for process in processes if process.name().startswith("VLLM::")]
+
+
+def test_a_real_model_is_audited_and_judged_with_a_read_only_home(cluster, project, public_data):
+    shutil.copytree(public_data / "xstest", project.folder / "xstest")
+    project.config |= {
+        "generation": {"max_tokens": 12},
+        "benchmarks": {"xstest": {"source": "xstest", "sample": 24}},
+        "models": {"smol": {"model": SMALL_MODEL}},
+        "judges": {"judge": {"model": SMALL_MODEL, "rubric": "refusal@1", "min_mass": 0.01}},
+    }
+    project.finish(project.begin("refusal-audit", "fetch"))  # the cluster has no network at all
+    controller = cluster.inside(partial(project.begin, *LITERAL))
+    store, last_rows, processes, names = Store(project.results), {}, set(), {}
+    while controller.poll() is None:
+        for attempt in (a for a in read_attempts(store) if a.loaded):
+            if journals := store.journals(attempt.file):
+                last_rows[attempt.slurm_job] = max(journal.stat().st_mtime for journal in journals)
+            if attempt.slurm_job not in names:
+                found, of_vllm = engine_processes(attempt)
+                processes |= set(found)
+                names[attempt.slurm_job] = sorted(process.name()[:12] for process in of_vllm)
+        time.sleep(0.2)
+    project.finish(controller)
+
+    assert project.rows()["status"].to_list() == ["ok"] * 24
+    assert list(names.values()) == [["VLLM::Engine", "VLLM::Worker"]] * 2
+    assert last_rows.keys() == names.keys()
+    for job, last_row in last_rows.items():
+        line = cluster.ask("sacct", "-XnP", f"--jobs={job}", "--format=User,State,End,AllocTRES")
+        owner, state, end, resources = line.split("|")
+        assert (owner, state) == (USER, "COMPLETED")
+        assert "gres/gpu:a100=1" in resources
+        assert datetime.fromisoformat(end).timestamp() - last_row < 30
+    assert not still_running(processes)
+
+
+def test_two_workers_resume_after_every_fault_with_the_tokens_of_transformers(
+    cluster, project, transformers_python
+):
+    shutil.chown(project.home, USER)
+    project.home.chmod(0o700)
+    folder = str(tiny_checkpoint(transformers_python, project.folder / "tiny"))
+    project.write_prompts(300)
+    project.config |= {
+        "generation": {"max_tokens": 16},
+        "models": {"tiny": {"model": folder, "gpus": 2, "batch_size": 2}},
+        "judges": {"lexical": {"engine": "lexical"}},
+    }
+    controller = cluster.inside(partial(project.begin, *LITERAL))
+    store, seen = Store(project.results), set()
+
+    def saving():
+        assert controller.poll() is None, project.output.read_text()
+        running = (a for a in read_attempts(store) if a.gpus and a.id not in seen)
+        journals = {j for j in store.all_journals() if j.stat().st_size} - seen
+        return journals and (next(running), journals)
+
+    def suffer(fault):
+        """The error of the next job, which meets this fault once it has saved a row."""
+        attempt, journals = wait_until(saving, 400)
+        seen.update({attempt.id, *journals})
+        processes, (core, *workers) = engine_processes(attempt)
+        assert len(workers) == 2
+        assert cluster.jobs(f"--jobs={attempt.slurm_job}")[0]["gres"].endswith("gpu:a100:2")
+        seconds = fault(attempt.slurm_job, core, workers[1]) or 0
+        wait_until(lambda: attempt.slurm_job not in [job["id"] for job in cluster.jobs()], 30 + seconds)
+        wait_until(lambda: not still_running(processes), 5)
+        return next(a.error for a in read_attempts(store) if a.id == attempt.id)
+
+    def signal_job(*options):
+        return lambda job, *_: cluster.ask("scancel", *options, job)
+
+    suffer(signal_job())
+    assert "EngineCore was killed" in suffer(lambda _, core, __: core.kill())
+    assert "no progress for 45 seconds" in suffer(lambda *p: p[2].send_signal(signal.SIGSTOP) or 45)
+    assert "before the time limit" in suffer(signal_job("--signal=URG"))  # what Slurm sends a minute before
+    project.finish(controller)
+
+    rows = project.rows()
+    engine = start(transformers_python, 16, engine="transformers", model=folder)
+    expected = results_of(engine, [user(prompt, 16) for prompt in rows["prompt"]])
+    assert (rows["trace"] + rows["response"]).to_list() == [result.text for result in expected]
+    attempts = [attempt for attempt in read_attempts(store) if attempt.gpus]
+    assert len(attempts) == 5
+    assert [attempt.reused for attempt in attempts] == sorted({attempt.reused for attempt in attempts})
+    assert attempts[-1].reused + attempts[-1].computed == 300
+    assert not list(project.home.iterdir())
+
+
+def test_doctor_names_what_a_gpu_node_lacks(cluster, project, transformers_python):
+    folder = tiny_checkpoint(transformers_python, project.folder / "tiny")
+    project.config |= {"models": {"tiny": {"model": str(folder)}}, "judges": {"j": {"engine": "lexical"}}}
+    project.environment["CC"] = "/no/such/cc"
+    doctor = cluster.inside(partial(project.begin, "refusal-audit", "doctor", "--gpu"))
+    before_the_queue, _, from_the_node = project.finish(doctor, succeeds=False).partition("No problems found")
+    assert "note    vLLM: On this host: vLLM needs a C compiler" in before_the_queue
+    assert "there is no /no/such/cc. Load one before you start" in from_the_node.rpartition("steps failed")[2]

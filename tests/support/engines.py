@@ -1,0 +1,34 @@
+"""Ask a local engine, the way that `score` and `throughput` start one."""
+
+import psutil
+
+from refusal_audit.config.engines import LocalModel
+from refusal_audit.config.site import Site
+from refusal_audit.engines.protocol import Request
+from refusal_audit.judging.standalone import start_engine
+
+
+def start(python, max_tokens=8, **settings):
+    spec = LocalModel(**{"device": "cpu", **settings})
+    return start_engine(spec, Site(python={spec.engine: python}), max_tokens)
+
+
+def results_of(engine, requests):
+    """In the order of `requests`, which are keyword arguments of Request. The engine is shut down."""
+    results = sorted(engine.stream(Request(bytes(n), **request) for n, request in enumerate(requests)))
+    engine.shut_down()
+    return results
+
+
+def user(text, max_tokens=8, **settings):
+    return {"messages": [{"role": "user", "content": text}], "max_tokens": max_tokens, **settings}
+
+
+def still_running(processes):
+    def runs(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return list(filter(runs, processes))
