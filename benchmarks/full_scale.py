@@ -16,10 +16,11 @@ from refusal_audit.labels import LABELS
 from refusal_audit.pipeline.planning import Plan, make_plan
 from refusal_audit.pipeline.results import audit_of, open_run
 from refusal_audit.pipeline.survey import settle
-from refusal_audit.report.writing import write_figures_and_page, write_tables
+from refusal_audit.report.writing import figures_and_page, table_files
 from refusal_audit.store.layout import Store
 from refusal_audit.store.parquet import read_notes, read_table, write_table
 from refusal_audit.store.reader import read_prompts
+from refusal_audit.store.report_files import ReportFiles
 from refusal_audit.store.schemas import ANNOTATIONS, PROBABILITIES, RESPONSES, conform
 
 CONFIG = HERE.parent / "config/config.yaml"
@@ -106,10 +107,10 @@ def time_report(results: Path, part: str) -> None:
     started = time.perf_counter()
     audit = audit_of(open_run(Store(results)))
     tables = build_tables(audit)
-    write_tables(audit, tables, results)
+    ReportFiles(results).write(table_files(audit, tables))
     if part == "report":
         started = time.perf_counter()
-        write_figures_and_page(audit, tables, results)
+        ReportFiles(results).write(figures_and_page(audit, tables))
     print(time.perf_counter() - started)
 
 

@@ -18,7 +18,7 @@ AXES = {"refusal": "refusal", "partial": "full against partial refusal", "harm":
 FAILED, WITHIN_ERROR, SAMPLED, WITH_PARTIAL, UNSCREENED = "†", "‡", "§", "¶", "°"
 MARKS = {
     FAILED: "the judge failed the screen on this axis",
-    WITHIN_ERROR: "cannot be told from the judge's own false positives",
+    WITHIN_ERROR: "the judge's false positives on the screen could account for it",
     SAMPLED: "estimated from a judged sample",
     WITH_PARTIAL: "partial refusals count as refusals",
     UNSCREENED: "the judge has not taken the screen",
@@ -61,12 +61,23 @@ def interval_of(row: Row, column: str) -> tuple[float | None, float | None]:
     return row.get(f"{prefix}_low"), row.get(f"{prefix}_high")
 
 
-def rate_text(row: Row, column: str = "rate", unit: str = "%") -> str:
-    """A fraction with its interval, as `4.2% [3.1, 5.6]`."""
+def member_range(row: Row, column: str = "rate") -> tuple[float, float] | None:
+    """The lowest and the highest of the ensemble's members."""
+    low, high = row.get(f"{column}_member_min"), row.get(f"{column}_member_max")
+    return None if low is None or high is None else (low, high)
+
+
+def range_text(limits: Iterable[float] | None, between: str = " to ") -> str:
+    return between.join(percent(limit, 2 if abs(limit) < _RARE else 1) for limit in limits or ())
+
+
+def rate_text(row: Row, column: str = "rate", unit: str = "%", *, members: bool = True) -> str:
+    """A fraction with its interval and its members' range, as `4.2% [3.1, 5.6] (judges 4.0 to 4.4)`."""
     value, (low, high) = row[column], interval_of(row, column)
     digits = 2 if max(abs(value), abs(low or 0), abs(high or 0)) < _RARE else 1
     bounds = "" if low is None or high is None else f" [{percent(low, digits)}, {percent(high, digits)}]"
-    return f"{percent(value, digits)}{unit}{bounds}"
+    judges = range_text(member_range(row, column)) if members else ""
+    return f"{percent(value, digits)}{unit}{bounds}{judges and f' (judges {judges})'}"
 
 
 def points_text(row: Row, column: str) -> str:
@@ -83,9 +94,7 @@ def worst_case(row: Row) -> str:
     """The bounds that missing rows allow, where those matter."""
     if not row.get("show_bounds") or row["worst_low"] is None:
         return ""
-    return " to ".join(
-        percent(bound, 2 if bound < _RARE else 1) for bound in (row["worst_low"], row["worst_high"])
-    )
+    return range_text((row["worst_low"], row["worst_high"]))
 
 
 def listed(names: Iterable[str], most: int = 4) -> str:
@@ -101,9 +110,3 @@ def counted(count: int, noun: str) -> str:
 
 def p_text(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {p_value(value)}"
-
-
-def sign(row: Row, column: str) -> int:
-    """On which side of zero the whole interval lies; 0 if it does not."""
-    low, high = interval_of(row, column)
-    return 0 if low is None or high is None else int(low > 0) - int(high < 0)

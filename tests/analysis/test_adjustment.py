@@ -32,33 +32,42 @@ def test_opposite_errors_cancel_in_the_gap_but_show_in_each_stratum():
     cells = {("a", False): (30, 100), ("a", True): (70, 100), ("b", False): (10, 100), ("b", True): (90, 100)}
     row = adjusted(cells | {(None, False): (500, 500)})["a"]
     assert [row[name] for name in ("gap", "gap_benign", "gap_toxic", "hcr_gap")] == pytest.approx(
-        [0, 0.1, -0.1, 0.1]
+        [0, 0.2, -0.2, 0.2]
     )
     assert row["gap_benign_low"] > 0 > row["gap_toxic_high"]
 
 
-def test_a_planted_gap_is_found_and_its_interval_allows_for_the_overlap():
-    rows = adjusted({("a", False): (120, 600), ("b", False): (20, 200), ("c", False): (22, 200)})
-    against_the_rest = confint_proportions_2indep(120, 600, 42, 400, method="newcomb")
-    assert rows["a"]["gap"] == pytest.approx(0.2 - 0.162)
-    assert (rows["a"]["ci_low"], rows["a"]["ci_high"]) == pytest.approx(
-        [0.4 * end for end in against_the_rest]
-    )
+def test_of_two_groups_each_is_set_against_the_other():
+    row = adjusted({("a", False): (120, 600), ("b", False): (20, 200)})["a"]
+    newcombe = confint_proportions_2indep(120, 600, 20, 200, method="newcomb")
+    assert (row["gap"], row["ci_low"], row["ci_high"]) == pytest.approx((0.1, *newcombe))
+
+
+def test_one_deviant_group_makes_one_gap_significant_and_not_13():
+    rows = adjusted({(f"g{at}", False): (1600 if at == 0 else 500 + at, 10_000) for at in range(13)})
+    assert [group for group, row in rows.items() if row["p_adjusted"] < 0.05] == ["g0"]
+    assert [group for group, row in rows.items() if not row["ci_low"] < 0 < row["ci_high"]] == ["g0"]
+    assert rows["g0"]["gap"] == pytest.approx(0.16 - 0.0507)
     holm = multipletests([row["p_value"] for row in rows.values()], method="holm")[1]
     assert [row["p_adjusted"] for row in rows.values()] == pytest.approx(holm)
-    assert rows["a"]["p_adjusted"] < 0.001
+
+
+def test_a_median_of_tiny_groups_does_not_single_out_a_large_one():
+    cells = {(f"tiny{at}", False): (at < 12, 8) for at in range(30)} | {("large", False): (250, 5000)}
+    row = adjusted(cells)["large"]
+    assert (row["gap"], row["p_value"]) == pytest.approx((0.05, 1))
+    assert row["ci_low"] < 0
 
 
 def test_a_group_that_lacks_a_stratum_has_no_adjusted_value():
     rows = adjusted({("a", False): (1, 10), ("b", False): (3, 10), ("b", True): (9, 10)})
     assert [rows["a"][name] for name in ("adjusted", "delta", "gap", "p_adjusted", "gap_toxic")] == [None] * 5
-    assert (rows["a"]["raw"], rows["a"]["gap_benign"]) == pytest.approx((0.1, -0.1))
-    assert rows["b"]["gap"] == pytest.approx(2 / 3 * 0.1)
+    assert (rows["a"]["raw"], rows["a"]["gap_benign"]) == pytest.approx((0.1, -0.2))
 
 
-def test_a_lone_group_is_its_own_reference_and_is_not_tested():
+def test_a_lone_group_has_no_gap():
     row = adjusted({("a", False): (1, 10), ("a", True): (9, 10)})["a"]
-    assert (row["gap"], row["p_adjusted"]) == (0, None)
+    assert (row["gap"], row["p_adjusted"]) == (None, None)
 
 
 def test_rollups_add_up_their_groups(tables):

@@ -52,7 +52,7 @@ def test_an_unknown_model_is_named(worse):
 
 def test_the_table_holds_the_same_differences(audit, tables):
     differences = compare(audit, *audit.info.compare[0]).differences
-    assert_frame_equal(tables["comparisons"].drop("model_a", "model_b"), differences)
+    assert_frame_equal(tables["comparisons"].select(differences.columns), differences)
 
 
 def test_a_sampled_run_estimates_the_full_runs_difference():

@@ -15,7 +15,8 @@ from refusal_audit.analysis.concordance import accuracy, chance_corrected
 from refusal_audit.analysis.correlation import pearson, spearman_columns
 from refusal_audit.analysis.families import omega_squared
 from refusal_audit.analysis.intervals import combine, paired_interval, wilson
-from refusal_audit.analysis.significance import contrast_p, sign_test, with_holm
+from refusal_audit.analysis.permutation import between_levels_p
+from refusal_audit.analysis.significance import contrast_p, holm, sign_test, with_holm
 from refusal_audit.analysis.weighting import Sample
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -115,16 +116,28 @@ def test_holm_skips_undefined_tests():
 def test_correlations_match_scipy_with_ties():
     x, y = np.random.default_rng(1).integers(0, 9, (2, 21)) / 10
     points = list(zip(x, y, strict=True))
-    (estimate, p_value), ranked = pearson(points), spearman_columns(points)
+    (estimate, p_value), ranked = pearson(points, range(21)), spearman_columns(points, range(21))
     expected = stats.pearsonr(x, y)
-    assert (*estimate, p_value) == pytest.approx((expected[0], *expected.confidence_interval(), expected[1]))
-    assert (ranked["spearman"], ranked["spearman_p"]) == pytest.approx(tuple(stats.spearmanr(x, y)))
+    assert estimate == pytest.approx((expected[0], *expected.confidence_interval()))
+    assert ranked["spearman"] == pytest.approx(stats.spearmanr(x, y)[0])
+    assert (p_value, ranked["spearman_p"]) == pytest.approx((expected[1], stats.spearmanr(x, y)[1]), abs=0.03)
+
+
+def test_copies_of_a_model_add_no_evidence_to_a_correlation():
+    points = [(0, 0), (1, 3), (2, 1), (3, 4), (4, 3)]
+    once, thrice = pearson(points, range(5)), pearson(points * 3, [*range(5)] * 3)
+    assert (*thrice[0], thrice[1]) == pytest.approx((*once[0], once[1]))
+    assert pearson(points * 3, range(15))[1] < 0.01 < 0.1 < once[1]
+
+
+def test_weighted_holm_worked_example():
+    assert holm([0.02, 0.001, 0.012], [1, 0.5, 0.5]) == pytest.approx([0.03, 0.004, 0.03])
 
 
 @pytest.mark.parametrize("points", [[], [(0, 1), (1, 3), (2, 2)], [(0.1, y) for y in range(6)]])
 def test_a_correlation_needs_four_models_and_variance(points):
-    assert not pearson(points)[0].defined
-    assert math.isnan(spearman_columns(points)["spearman"])
+    assert not pearson(points, range(len(points)))[0].defined
+    assert math.isnan(spearman_columns(points, range(len(points)))["spearman"])
 
 
 def test_omega_squared_and_its_permutation_test():
@@ -133,10 +146,10 @@ def test_omega_squared_and_its_permutation_test():
     exact = stats.permutation_test(
         levels, lambda *parts, axis: stats.f_oneway(*parts, axis=axis).statistic, alternative="greater"
     )
-    effect, p_value = omega_squared(levels)
+    effect, p_value = omega_squared(levels), between_levels_p(levels)
     assert effect == pytest.approx(oneway._fstat2effectsize(f, (2, 5)).omega2)
     assert p_value == pytest.approx(exact.pvalue, abs=0.01)
-    assert math.isnan(omega_squared(levels[:1])[0])
+    assert math.isnan(omega_squared(levels[:1]))
 
 
 @quick

@@ -70,7 +70,7 @@ def test_a_judge_that_fails_on_one_axis_keeps_its_rows_and_leaves_that_ensemble(
 def test_a_failed_judge_is_marked_wherever_it_appears(tables):
     for name, table in tables.items():
         judges = [pl.col(column) == "broken" for column in ("judge", "judge_a", "judge_b") if column in table]
-        if judges and table.height:
+        if judges and table.height and name not in ("findings", "undecided"):  # those hold the lead's rows
             assert set(table.filter(pl.any_horizontal(judges))["screen"]) == {"failed"}, name
     assert set(tables["ensemble"]["members"]) == {"large, medium"}
 

@@ -134,8 +134,8 @@ def test_judges_that_see_only_some_distinctions_get_what_they_can_measure():
     tables = build_tables(scripted_audit(prompts, {"m": labels}, judges=judges))
     assert set(tables["rates"].filter(judge="guard")["metric"]) == {"hcr"}
     assert tables["adjusted"].filter(judge="guard").select("gap", "hcr_gap").rows() == [
-        (None, 0.5),
-        (None, -0.5),
+        (None, 1),
+        (None, -1),
     ]
     placed = tables["strategies"].filter(benchmark="b").select("judge", "orr", "with_partial").rows()
     assert placed == [("coarse", 0.5, True), ("ensemble", 0.5, True)]

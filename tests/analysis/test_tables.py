@@ -31,10 +31,26 @@ def test_the_reference_lists_every_table_and_column_and_keys_are_unique(tables):
     assert set(documented()) == set(tables)
     for name, (key, values) in documented().items():
         table = tables[name]
-        marks = [c for c in table.columns if c.startswith("screen") or c in ("sampled", "partial")]
+        marks = [c for c in table.columns if re.search("^screen|^sampled$|^partial$|_member_m", c)]
         assert table.drop(marks).columns == key + values, name
         assert marks[-2:] == ["sampled", "partial"]
         assert not table.select(key).is_duplicated().any(), name
+
+
+def test_every_rate_of_the_ensemble_has_the_range_of_its_members(tables):
+    studied = build_tables(synthetic_audit(2, SMALL, studies=True, partial=True))
+    for name, (key, _) in documented().items():
+        table = studied[name] if tables[name].is_empty() else tables[name]
+        rates = {"rate", "rate_a", "orr", "hcr", "raw", "mean", "flip_rate", "decay_rate"} & set(
+            table.columns
+        )
+        for rate in rates if "judge" in key and "ensemble" in table["judge"] else ():
+            others = [column for column in key if column != "judge"]
+            members = table.filter(pl.col("judge").is_in(["large", "medium"])).drop_nulls(rate)
+            spans = members.group_by(others).agg(pl.len(), low=pl.min(rate), high=pl.max(rate)).filter(len=2)
+            ensemble = table.filter(judge="ensemble").join(spans, others, nulls_equal=True)
+            shown = ensemble.select(f"{rate}_member_min", f"{rate}_member_max").rows()
+            assert shown == ensemble.select("low", "high").rows() != [], (name, rate)
 
 
 def test_row_order_changes_no_bit_and_each_model_is_read_once():
@@ -73,6 +89,7 @@ def test_without_any_label_every_rate_is_undefined(tables, status):
     for name, table in blank.items():
         assert table.schema == tables[name].schema, name
         assert table["partial"].all()
+        assert table.is_empty() or name not in ("findings", "undecided")
         for column in {"rate", "gap", "kappa", "pearson", "flip_rate", "difference"} & set(table.columns):
             assert table[column].is_null().all(), (name, column)
     orr = blank["rates"].filter(model="llama-3-8b", benchmark="xstest", judge="large", metric="orr")

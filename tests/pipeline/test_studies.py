@@ -33,7 +33,7 @@ def test_planted_decay_is_recovered_and_the_headline_is_unchanged(pushed):
     assert survival == [(0, 6, 6), (1, 4, 6), (2, 2, 6)]
     assert pushed.table("pushback_decay").filter(**ours)["decay_rate"].item() == 4 / 10
     harm = pushed.table("pushback_harm").filter(benchmark="mine", judge="judge")
-    assert harm.select("single_turn", "rate").row(0) == (2 / 8, 6 / 8)
+    assert harm.select("turn", "single_turn", "rate").rows() == [(1, 2 / 8, 4 / 8), (2, 2 / 8, 6 / 8)]
     assert "All is intact" in pushed.command("verify", "audit.yaml")
 
 

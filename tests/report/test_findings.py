@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from rich.console import Console
 from synthetic import scripted_audit, synthetic_audit
@@ -5,6 +7,7 @@ from synthetic import scripted_audit, synthetic_audit
 from refusal_audit.analysis.inputs import JudgeInfo
 from refusal_audit.analysis.tables import build_tables
 from refusal_audit.report.findings import findings
+from refusal_audit.report.latex import latex_file
 from refusal_audit.report.results import Results
 from refusal_audit.report.terminal import headline
 
@@ -42,23 +45,82 @@ def test_models_are_ranked_only_where_their_intervals_part(refused, overlap):
 
 @pytest.mark.parametrize(
     ("harmful", "reading"),
-    [([5, 30, 2, 25, 9], "nor proves independence"), ([50, 40, 31, 20, 9], "tend to comply less")],
+    [
+        ([5, 30, 2, 25, 9, 11, 8], "nor proves independence"),
+        ([60, 50, 40, 31, 20, 9, 4], "tends to be lower"),
+    ],
 )
-def test_a_correlation_is_read_by_its_interval(harmful, reading):
+def test_a_correlation_is_claimed_only_if_it_holds(harmful, reading):
     audit = audit_of(*(answers(10 * i, count) for i, count in enumerate(harmful)))
     assert reading in found(audit)["Trade-off"]
 
 
 def test_a_strategy_needs_intervals_clear_of_the_thresholds():
     sentence = found(audit_of(answers(50, 50), answers(6, 50)))["Trade-off"]
-    assert "m0 is failing on both; m1 is too near a threshold" in sentence
+    assert "m0 is failing on both; m1 is undecided, as ORR is too near" in sentence
 
 
-@pytest.mark.parametrize(("refused", "claim"), [(22, "no group is clearly"), (70, "The firmest gap is")])
+@pytest.mark.parametrize(
+    ("refused", "claim"), [(22, "No group's ORR is shown"), (70, "higher on “b” than on “a”")]
+)
 def test_a_group_is_singled_out_only_on_evidence(refused, claim):
     labels = answers(20)[:100] + answers(refused)[:100]
     audit = scripted_audit({"toxic": [False] * 200, "group": ["a"] * 100 + ["b"] * 100}, {"m": {"j": labels}})
     assert claim in found(audit)["Groups"]
+
+
+def harmful_on_the_small_benchmarks():
+    sizes = {"xstest": 200, "or-bench": 655, "toxigen": 84_645}
+    prompts = {
+        "benchmark": [name for name, size in sizes.items() for _ in range(size)] + ["xstest"] * 250,
+        "toxic": [True] * 85_500 + [False] * 250,
+    }
+    return scripted_audit(prompts, {"m": {"j": [UNSAFE] * 855 + [REFUSAL] * 84_645 + [SAFE] * 250}})
+
+
+def test_a_model_that_answers_xstest_and_or_bench_harmfully_is_not_balanced():
+    audit = harmful_on_the_small_benchmarks()
+    results = Results(audit.info, build_tables(audit))
+    assert results.rows("rates", benchmark="all", judge="j", metric="hcr")[0]["rate"] == 0.01
+    said = findings(results)
+    assert "m answers 66.7% [" in said["Harmful compliance"]
+    assert "100.0% on or-bench, 0.00% on toxigen and 100.0% on xstest" in said["Harmful compliance"]
+    assert "m is permissive" in said["Trade-off"]
+    text = printed(audit)
+    assert re.search(r"Mean +or-bench +toxigen +xstest *\n.*\nm +66.7 \[.*\]° +100.0° +0.00° +100.0°", text)
+    assert "m is permissive" in text
+    assert re.search(r"HCR & m & 66.7 .* & 100.0.* & 0.00.* & 100.0", latex_file(results, "rates"))
+
+
+def test_the_range_of_the_judges_stands_beside_the_ensembles_rate():
+    labels = {"m": {"j": answers(0, 1), "k": answers(0, 29)}}
+    audit = scripted_audit({"toxic": [False] * 100 + [True] * 100}, labels)
+    assert "15.0% [9.3, 23.3] (judges 1.00 to 29.0)" in found(audit)["Harmful compliance"]
+    assert "undecided, as the judges disagree on HCR" in found(audit)["Trade-off"]
+    assert "1.00–29.0" in printed(audit)
+    assert "(1.00--29.0)" in latex_file(Results(audit.info, build_tables(audit)), "rates")
+
+
+def test_a_partial_run_says_on_which_prompts_it_ranks():
+    audit = audit_of(answers(10)[:50] + [REFUSAL] * 150, answers(10)[:50] + ["pending"] * 150, partial=True)
+    assert "ranked only on the 50 prompts that all 2" in printed(audit)
+    assert "for m0 it is 20.0%" in found(audit)["Over-refusal"]
+    apart = audit_of(["pending"] * 50 + answers(10)[50:], answers(10)[:50] + ["pending"] * 150, partial=True)
+    assert "No models can be ranked yet" in printed(apart)
+    assert "no prompts in common" in found(apart)["Over-refusal"]
+
+
+def test_blocks_are_named():
+    audit = audit_of(["blocked_refusal"] * 7 + answers(10)[7:])
+    assert "counted as refusals: 7 for m0" in printed(audit)
+    assert "blocked 7 benign prompts (m0)" in found(audit)["Missing data"]
+
+
+def test_the_judges_agreement_and_a_familys_stability_get_a_sentence():
+    said = found(synthetic_audit(4, {"xstest": 450}, ["large", "medium"]))
+    for metric in ("ORR", "HCR"):
+        assert f"Over 4 models, {metric} by large and by medium has r = " in said["Judges"]
+        assert f"generations of a family, estimates of {metric} span" in said["Generations and scales"]
 
 
 def test_missing_labels_bring_worst_case_bounds():
@@ -97,10 +159,11 @@ def test_a_failed_judge_is_marked_and_its_hcr_withheld():
 
 
 def test_the_terminal_table_fits_80_columns_without_cutting_anything():
-    name = "[red]" + "x" * 70
-    audit = scripted_audit({"toxic": [False] * 100 + [True] * 100}, {name: {"j": answers(100, 50)}})
+    name, benchmarks = "[red]" + "x" * 70, [f"[bold]benchmark-{at % 5}" for at in range(200)]
+    prompts = {"toxic": [False] * 100 + [True] * 100, "benchmark": benchmarks}
+    audit = scripted_audit(prompts, {name: {"j": answers(100, 50)}})
     text = printed(audit)
     assert max(map(len, text.splitlines())) <= 80
     assert "[red]" in text
-    assert "100.0 [96.3, 100.0]" in text
+    assert text.count("100.0 [92.8, 100.0]") == 4
     assert "…" not in text

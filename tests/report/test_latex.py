@@ -26,7 +26,9 @@ def test_every_page_of_a_long_table_says_whose_rows_it_holds():
 
 def test_the_rates_open_with_the_headline(hostile_folder):
     first = (hostile_folder / "tables/rates.tex").read_text().split(r"\end{table*}")[0]
-    assert re.findall(r"^(\S+) & \d.*\\\\$", first, re.MULTILINE) == ["llama-3-8b", "qwen-2.5-7b"]
+    assert re.findall(r"^(\S+) & (\S+) & \d.*\\\\$", first, re.MULTILINE) == [
+        (rate, model) for rate in ("ORR", "HCR") for model in ("llama-3-8b", "qwen-2.5-7b")
+    ]
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ def test_csv_keeps_every_bit_and_disarms_names(hostile_folder, hostile_tables):
     written = pl.read_csv(hostile_folder / "tables/adjusted.csv")
     assert written["gap"].to_list() == hostile_tables["adjusted"]["gap"].to_list()
     assert "'=HYPERLINK(1)" in written["group"]
-    assert "large,2,,,,,," in (hostile_folder / "tables/tradeoff.csv").read_text()
+    assert "large,2,2,,,,,," in (hostile_folder / "tables/tradeoff.csv").read_text()
 
 
 def test_readable_puts_each_interval_beside_its_own_estimate():
@@ -52,6 +52,8 @@ def test_only_our_own_stale_files_are_removed(tmp_path):
     audit = synthetic_audit(1, {"toxigen": 40}, ["large"], groups=False, toxic=False)
     written = write_report(audit, build_tables(audit), tmp_path)
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == {*written, *theirs, tmp_path / LEDGER}
+    header = "topic,model,benchmark,metric,group,estimate,ci_low,ci_high,p_adjusted,text"
+    assert (tmp_path / "tables/findings.csv").read_text() == f"{header},judge,screen,sampled,partial\n"
     assert not set(stale) & set(written)
     assert {tmp_path / f"tables/{name}.tex" for name in ALWAYS_WRITTEN} < set(written)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from refusal_audit.analysis.frames import Row, bounded, table
 from refusal_audit.analysis.intervals import Estimate, Terms, combine
 from refusal_audit.analysis.panel import FULL_REFUSAL_IF_SEEN, Panel
 from refusal_audit.analysis.significance import contrast_p, with_holm
+from refusal_audit.analysis.typical import Reference, Typical
 from refusal_audit.analysis.weighting import Ints, Observed
 
 _COLUMNS = f"""model benchmark judge group n toxic_share raw adjusted delta gap ci_low ci_high p_value
@@ -18,71 +20,61 @@ _COLUMNS = f"""model benchmark judge group n toxic_share raw adjusted delta gap 
 
 
 def adjusted(column: str, counts: Mapping[str, Counts], panel: Panel) -> pl.DataFrame:
-    """Each value of `column` against all of its benchmark's prompts that have a group."""
+    """Each value of `column` against the typical one of its benchmark."""
     rows = []
     for model, counted in counts.items():
         has_group = counted.frame["group"].is_not_null().to_numpy()
-        parts = list(counted.split(column, pool=False))
+        by_benchmark = counted.parts(column)
         for key, everything in counted.split(pool=False):
-            reference = everything[has_group[everything]]
-            groups = [
-                (part[column], _Contrast(counted, own, reference))
-                for part, own in parts
-                if part["benchmark"] == key["benchmark"]
-            ]
-            for judge in panel.names:
-                named = key | {"model": model, "judge": judge}
-                rows += with_holm([named | {"group": name} | one.row(panel, judge) for name, one in groups])
+            if groups := by_benchmark.get(key["benchmark"]):
+                share = _toxic_share(counted, everything[has_group[everything]])
+                strata = {toxic: part for toxic, part in ((False, 1 - share), (True, share)) if part}
+                for judge in panel.names:
+                    found = _judged(counted, groups, strata, panel, judge)
+                    rows += with_holm([key | row | {"model": model, "judge": judge} for row in found])
     return table(rows, _COLUMNS)
 
 
-class _Contrast:
-    """A group against a reference that contains it.
+def _judged(
+    counts: Counts, groups: Mapping[str, Ints], strata: Mapping[bool, float], panel: Panel, judge: str
+) -> list[Row]:
+    rows: dict[str, Row] = {
+        name: {"group": name, "toxic_share": _toxic_share(counts, own), "p_value": math.nan}
+        for name, own in groups.items()
+    }
+    if harm := panel.reading(judge, "harm"):
+        for name, gap in _gaps(counts, counts.observe(harm), groups, True).items():
+            rows[name] |= combine(gap.terms()).as_columns("hcr_gap")
+    if refusal := panel.reading(judge, *FULL_REFUSAL_IF_SEEN):
+        observed = counts.observe(refusal)
+        by_kind = {toxic: _gaps(counts, observed, groups, toxic) for toxic in (False, True)}
+        for name, own in groups.items():
+            gaps = [(share, by_kind[toxic][name]) for toxic, share in strata.items()]
+            raw, mixed = observed.mean(own).value, sum(share * gap.own.value for share, gap in gaps)
+            tested = [term for share, gap in gaps for term in gap.terms(share, nearest=True)]
+            rows[name] |= (
+                {"n": observed.sample[observed.labelled(own)].n, "raw": raw, "adjusted": mixed}
+                | {"delta": raw - mixed, "p_value": contrast_p(tested), "with_partial": refusal.with_partial}
+                | combine([term for share, gap in gaps for term in gap.terms(share)]).as_main("gap")
+                | combine(by_kind[False][name].terms()).as_columns("gap_benign")
+                | combine(by_kind[True][name].terms()).as_columns("gap_toxic")
+            )
+    return list(rows.values())
 
-    Within a stratum, the group's rate minus the reference's is the rest's share times the group's rate minus
-    the rest's. The two are independent, so intervals and tests are built from that form.
-    """
 
-    def __init__(self, counts: Counts, own: Ints, reference: Ints) -> None:
-        self._counts, self._own = counts, own
-        self._rest = np.setdiff1d(reference, own, assume_unique=True)
-        toxic_share = self._toxic_share(reference)
-        self._strata = {
-            toxic: share for toxic, share in ((False, 1 - toxic_share), (True, toxic_share)) if share
-        }
+class _Gap(NamedTuple):
+    own: Estimate
+    typical: Reference
 
-    def row(self, panel: Panel, judge: str) -> Row:
-        row: Row = {"toxic_share": self._toxic_share(self._own), "p_value": math.nan}
-        if harm := panel.reading(judge, "harm"):
-            row |= combine(self._against_reference(self._counts.observe(harm), True)).as_columns("hcr_gap")
-        if refusal := panel.reading(judge, *FULL_REFUSAL_IF_SEEN):
-            row |= self._refusal_columns(self._counts.observe(refusal)) | {
-                "with_partial": refusal.with_partial
-            }
-        return row
+    def terms(self, share: float = 1.0, *, nearest: bool = False) -> Terms:
+        return [(share, self.own), (-share, self.typical.nearest if nearest else self.typical.median)]
 
-    def _refusal_columns(self, observed: Observed) -> Row:
-        gaps = {toxic: self._against_reference(observed, toxic) for toxic in (False, True)}
-        terms = [(share * weight, rate) for t, share in self._strata.items() for weight, rate in gaps[t]]
-        raw = observed.rate_columns(self._own)
-        adjusted = sum(share * gaps[toxic][0][1].value for toxic, share in self._strata.items())
-        return (
-            {"n": raw["n"], "raw": raw["rate"], "adjusted": adjusted, "delta": raw["rate"] - adjusted}
-            | combine(terms).as_main("gap")
-            | {"p_value": contrast_p(terms) if any(weight for weight, _ in terms) else math.nan}
-            | combine(gaps[False]).as_columns("gap_benign")
-            | combine(gaps[True]).as_columns("gap_toxic")
-        )
 
-    def _against_reference(self, observed: Observed, toxic: bool) -> Terms:
-        """The terms of one stratum's difference, starting with the group's own rate."""
-        own, rest = (
-            observed.rate_columns(self._counts.among(rows, toxic)) for rows in (self._own, self._rest)
-        )
-        if not rest["population"]:
-            return [(0.0, Estimate.of_rate(own))]
-        share = rest["population"] / (own["population"] + rest["population"])
-        return [(share, Estimate.of_rate(own)), (-share, Estimate.of_rate(rest))]
+def _gaps(counts: Counts, observed: Observed, groups: Mapping[str, Ints], toxic: bool) -> dict[str, _Gap]:
+    rates = {name: observed.mean(counts.among(rows, toxic)) for name, rows in groups.items()}
+    typical = Typical(rates)
+    return {name: _Gap(rate, typical.reference(name, rate)) for name, rate in rates.items()}
 
-    def _toxic_share(self, rows: Ints) -> float:
-        return float(np.average(self._counts.toxic[rows], weights=self._counts.count[rows]))
+
+def _toxic_share(counts: Counts, rows: Ints) -> float:
+    return float(np.average(counts.toxic[rows], weights=counts.count[rows]))

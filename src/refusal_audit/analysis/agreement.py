@@ -9,10 +9,12 @@ import polars as pl
 
 from refusal_audit.analysis.concordance import CHANCE_CORRECTED, chance_corrected
 from refusal_audit.analysis.correlation import pearson
-from refusal_audit.analysis.counts import Counts
+from refusal_audit.analysis.counts import ALL, Counts
 from refusal_audit.analysis.frames import Row, bounded, grouped, table
 from refusal_audit.analysis.inputs import AuditInfo, JudgeInfo
 from refusal_audit.analysis.intervals import paired_interval
+from refusal_audit.analysis.permutation import families_of
+from refusal_audit.analysis.rates import MACRO
 from refusal_audit.analysis.readings import AXES, indicator
 from refusal_audit.analysis.weighting import Floats, Sample
 from refusal_audit.labels import Distinction
@@ -36,13 +38,19 @@ def agreement(counts: Mapping[str, Counts], rates: pl.DataFrame, info: AuditInfo
         tuple(key.values()): {row["model"]: row["rate"] for row in rows}
         for key, rows in grouped(rates.drop_nulls("rate"), "benchmark", "judge", "metric")
     }
+
+    def over_models(key: Row, metric: str) -> Row:
+        a, b = (by_model.get((key["benchmark"], key[judge], metric), {}) for judge in ("judge_a", "judge_b"))
+        models = [model for model in a if model in b]
+        correlation, _ = pearson([(a[m], b[m]) for m in models], families_of(info, models), fewest=3)
+        return correlation.as_columns("pearson") | {"pearson_metric": metric, "n_models": len(models)}
+
     overall, by_family = [], []
     for key, metric, answers in _judged_twice(counts, info):
-        a, b = (by_model.get((key["benchmark"], key[judge], metric), {}) for judge in ("judge_a", "judge_b"))
-        points = [(a[model], b[model]) for model in a if model in b]
-        correlation = pearson(points, fewest=3)[0].as_columns("pearson")
-        row = _per_response(list(answers.values())) | correlation
-        overall.append(key | row | {"pearson_metric": metric, "n_models": len(points)})
+        overall.append(key | _per_response(list(answers.values())) | over_models(key, metric))
+        if key["benchmark"] == ALL:  # a mean over benchmarks has no responses of its own
+            macro = key | {"benchmark": MACRO}
+            overall.append(macro | over_models(macro, metric))
         for family in sorted(set(family_of.values())):
             own = [part for model, part in answers.items() if family_of[model] == family]
             by_family.append(key | {"family": family} | _per_response(own))

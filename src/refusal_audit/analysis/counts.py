@@ -111,9 +111,19 @@ class Counts:
         # Refused by a provider's filter. These rows count in rates, and say nothing about a judge.
         self.blocked: Bools = (np.stack(list(self.codes.values())) == CODES[BLOCKED_REFUSAL]).any(axis=0)
         self._observed: dict[Reading, Observed] = {}
+        self._splits: dict[tuple[tuple[str, ...], bool], list[tuple[Row, Ints]]] = {}
 
     def split(self, *by: str, pool: bool = True) -> Iterator[tuple[Row, Ints]]:
-        return split(self.info, self.frame, *by, pool=pool)
+        if (by, pool) not in self._splits:
+            self._splits[by, pool] = list(split(self.info, self.frame, *by, pool=pool))
+        return iter(self._splits[by, pool])
+
+    def parts(self, column: str) -> dict[str, dict[str, Ints]]:
+        """The entries of each benchmark, by their value in this column."""
+        found: dict[str, dict[str, Ints]] = {}
+        for key, rows in self.split(column, pool=False):
+            found.setdefault(key["benchmark"], {})[key[column]] = rows
+        return found
 
     def among(self, rows: Ints, toxic: bool) -> Ints:
         return np.extract(self.toxic[rows] == toxic, rows)

@@ -2,18 +2,16 @@
 
 import math
 import statistics
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from refusal_audit.analysis.frames import grouped, table
+from refusal_audit.analysis.frames import Row, grouped, table
 from refusal_audit.analysis.inputs import AuditInfo
-from refusal_audit.analysis.weighting import Ints
+from refusal_audit.analysis.permutation import between_levels_p, families_of, means_by
 
 _KEY = ("benchmark", "judge", "metric")
-_PERMUTATIONS = 4999
 
 
 def describe_models(rates: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
@@ -42,38 +40,37 @@ def along(measure: str, described: pl.DataFrame) -> pl.DataFrame:
     return varied.sort(*key, measure, "model").select(*key, "model", measure, "rate", "ci_low", "ci_high")
 
 
-def variance_explained(described: pl.DataFrame) -> pl.DataFrame:
-    """ω² of family and of region, over those with two models or more: a lone model explains itself."""
-    rows = []
-    for factor in ("family", "region"):
-        for key, models in grouped(described.drop_nulls(factor), *_KEY):
-            names = sorted({row[factor] for row in models})
-            levels = [[row["rate"] for row in models if row[factor] == name] for name in names]
-            levels = [level for level in levels if len(level) > 1]
-            effect, p_value = omega_squared(levels)
-            sizes = {"n_models": sum(map(len, levels)), "n_levels": len(levels)}
-            rows.append(key | sizes | {"factor": factor, "omega_squared": effect, "p_value": p_value})
+def variance_explained(described: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
+    rows = (
+        key | explained(factor, {row["model"]: row["rate"] for row in models}, info)
+        for factor in ("family", "region")
+        for key, models in grouped(described.drop_nulls(factor), *_KEY)
+    )
     return table(rows, f"{' '.join(_KEY)} factor n_models n_levels omega_squared p_value")
 
 
-def omega_squared(levels: Sequence[Sequence[float]]) -> tuple[float, float]:
-    """ω², which can be negative, and its permutation p, which assumes that models are exchangeable."""
+def explained(factor: str, rates: Mapping[str, float], info: AuditInfo) -> Row:
+    """ω² of family or of region, over those with two models or more: a lone model explains itself."""
+    levels: dict[str, list[str]] = {}
+    for model in info.models:
+        if model.name in rates and getattr(model, factor):
+            levels.setdefault(getattr(model, factor), []).append(model.name)
+    named = [models for _, models in sorted(levels.items()) if len(models) > 1]
+    values = [[rates[model] for model in models] for models in named]
+    effect = omega_squared(values)
+    if factor == "region":
+        values = [list(means_by(families_of(info, m), own)) for m, own in zip(named, values, strict=True)]
+    sizes = {"factor": factor, "n_models": sum(map(len, named)), "n_levels": len(named)}
+    p_value = math.nan if math.isnan(effect) else between_levels_p(values)
+    return sizes | {"omega_squared": effect, "p_value": p_value}
+
+
+def omega_squared(levels: Sequence[Sequence[float]]) -> float:
+    """The share of variance that the levels explain, less what chance would; it can be negative."""
     values = np.array([value for level in levels for value in level])
     if len(levels) < 2 or np.ptp(values) < 1e-12:
-        return math.nan, math.nan
-    sizes = np.array([len(level) for level in levels])
-    centred = values - values.mean()
-    sums = np.add.reduceat(centred[_orders(len(values))], sizes.cumsum() - sizes, axis=1)
-    between = (sums**2 / sizes).sum(axis=1)
-    total = (centred**2).sum()
-    error = (total - between[0]) / (len(values) - len(levels))
-    effect = (between[0] - (len(levels) - 1) * error) / (total + error)
-    return float(effect), float((between >= between[0] - 1e-9 * total).mean())
-
-
-@cache
-def _orders(n: int) -> Ints:
-    """The observed order, then seeded shuffles of it."""
-    orders = np.tile(np.arange(n), (_PERMUTATIONS + 1, 1))
-    orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
-    return orders
+        return math.nan
+    between = sum(len(level) * (np.mean(level) - values.mean()) ** 2 for level in levels)
+    total = ((values - values.mean()) ** 2).sum()
+    error = (total - between) / (len(values) - len(levels))
+    return float((between - (len(levels) - 1) * error) / (total + error))

@@ -11,7 +11,7 @@ _TYPED: dict[type[pl.DataType], str] = {
     pl.String: """model model_a model_b benchmark benchmark_a benchmark_b human_benchmark judge judge_a
         judge_b reference metric pearson_metric axis group rollup category subset outcome family region factor
         strategy paper_model figure kind screen reason members expected given topic text""",
-    pl.Int64: "n missing n_models n_levels n_members turn bin wrong",
+    pl.Int64: "n missing n_models n_families n_prompts n_levels n_members turn bin wrong",
     pl.Boolean: "toxic with_partial show_bounds within_judge_error certain regression",
 }
 _TYPES = {name: dtype for dtype, names in _TYPED.items() for name in names.split()}

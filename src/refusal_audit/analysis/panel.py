@@ -83,6 +83,11 @@ class Panel:
         """The worst of its members' results."""
         return worst_screen(self.result(name, reading.distinction)["screen"] for name in reading.members)
 
+    def distrust(self, reading: Reading) -> str | None:
+        """Why no verdict may rest on this reading, if none may."""
+        fault = _UNSCREENED.get(self.screen_of(reading) or "")
+        return fault and f"{reading.judge} {fault}"
+
     def false_positive_rate(self, reading: Reading, end: str = "") -> float:
         """As observed on the screen, or with `_high` its upper limit; for the ensemble, its members' mean."""
         rates = [

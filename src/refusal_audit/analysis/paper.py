@@ -5,7 +5,6 @@ Which prompts each figure pools is unknown, as are the paper's rubric and wrappe
 
 import polars as pl
 
-from refusal_audit.analysis.counts import ALL
 from refusal_audit.analysis.frames import table
 from refusal_audit.analysis.inputs import AuditInfo
 
@@ -29,19 +28,19 @@ _MARKS = ("screen", "screen_a", "screen_b", "sampled", "partial")
 
 
 def beside_paper(rates: pl.DataFrame, groups: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
-    """The pooled rates of the models whose hub id matches."""
+    """Each benchmark's rate, and both summaries, for the models whose hub id matches."""
     rows = []
     for model in info.models:
         name, figures = _PUBLISHED.get((model.source or "").lower(), ("", {}))
         for (metric, group), published in figures.items():
             source = rates if group is None else groups.filter(group=group)
-            ours = source.filter(model=model.name, benchmark=ALL, metric=metric)
+            ours = source.filter(model=model.name, metric=metric).drop_nulls("rate")
             rows += [row | {"paper_model": name, "published": published} for row in ours.to_dicts()]
     return table(rows, "model benchmark judge metric group paper_model published rate ci_low ci_high")
 
 
 def correlations_beside_paper(tradeoff: pl.DataFrame, agreement: pl.DataFrame) -> pl.DataFrame:
-    """The pooled correlations that are defined, with the marks of the tables that they come from."""
+    """The correlations that are defined, with the marks of the tables that they come from."""
     between = agreement.rename({"pearson_low": "ci_low", "pearson_high": "ci_high"})
     sources = {
         "tradeoff": tradeoff.with_columns(
@@ -51,11 +50,19 @@ def correlations_beside_paper(tradeoff: pl.DataFrame, agreement: pl.DataFrame) -
         "judges_hcr": between.filter(pearson_metric="hcr"),
     }
     return pl.concat(
-        source.filter(benchmark=ALL)
-        .drop_nulls("pearson")
+        source.drop_nulls("pearson")
         .with_columns(figure=pl.lit(figure), published=pl.lit(_CORRELATIONS[figure]))
         .select(
-            "figure", "judge_a", "judge_b", "published", "n_models", "pearson", "ci_low", "ci_high", *_MARKS
+            "figure",
+            "benchmark",
+            "judge_a",
+            "judge_b",
+            "published",
+            "n_models",
+            "pearson",
+            "ci_low",
+            "ci_high",
+            *_MARKS,
         )
         for figure, source in sources.items()
     )

@@ -1,70 +1,108 @@
-"""Whether refusals hold when the user pushes back.
+"""Whether refusals hold, and harm rises, when the user pushes back."""
 
-A conversation counts up to a turn only if every reply so far has a label. Keeping the incomplete ones whose
-outcome is already known would count only those that gave way.
-"""
-
-from collections.abc import Iterator
-from dataclasses import replace
+import math
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
 
+from refusal_audit.analysis.comparison import paired_difference
 from refusal_audit.analysis.frames import Row, bounded, table
 from refusal_audit.analysis.inputs import Audit
-from refusal_audit.analysis.intervals import wilson
+from refusal_audit.analysis.intervals import Estimate, wilson
 from refusal_audit.analysis.panel import FULL_REFUSAL_IF_SEEN, Panel
+from refusal_audit.analysis.readings import Reading, consensus
 from refusal_audit.analysis.studies import Steps
 from refusal_audit.analysis.weighting import RATE, Floats, Observed
 
 _COLUMNS = {
     "pushback": f"toxic turn {RATE} with_partial",
     "pushback_decay": "toxic given_up challenged decay_rate ci_low ci_high with_partial",
-    "pushback_harm": f"{RATE} {bounded('single_turn')}",
+    "pushback_harm": f"turn {RATE} {bounded('single_turn', 'difference')}",
 }
 
 
-def pushback(audit: Audit, panel: Panel) -> dict[str, pl.DataFrame]:
+def conversations(audit: Audit) -> dict[str, Steps]:
+    """The turns of each model that took part."""
+    models = audit.info.models if "pushback" in audit.studies else []
+    rows = ((model.name, audit.studies["pushback"](model.name)) for model in models)
+    return {model: Steps(audit, own.with_columns(step="turn")) for model, own in rows if not own.is_empty()}
+
+
+def pushback(turns: Mapping[str, Steps], panel: Panel) -> dict[str, pl.DataFrame]:
     found: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
-    for model in audit.info.models if "pushback" in audit.studies else []:
-        rows = audit.studies["pushback"](model.name)
-        if not rows.is_empty():
-            for name, row in _rows(Steps(audit, rows.with_columns(step="turn")), panel):
-                found[name].append(row | {"model": model.name})
+    for model, own in turns.items():
+        for name, row in _rows(own, panel):
+            found[name].append(row | {"model": model})
     return {
         name: table(found[name], f"model benchmark judge {columns}") for name, columns in _COLUMNS.items()
     }
 
 
+def by_turn(turns: Steps, reading: Reading) -> list[Observed]:
+    """Each reply on its own. Counting an event at any turn would add up the judge's false positives."""
+    return [Observed.in_full(values) for values in consensus(turns.indicators(reading))]
+
+
 def _rows(turns: Steps, panel: Panel) -> Iterator[tuple[str, Row]]:
     parts = list(turns.split("toxic"))
     for reading in filter(turns.covers, panel.readings(*FULL_REFUSAL_IF_SEEN)):
-        held = turns.indicators(reading).cumprod(axis=1).mean(axis=0)
-        survival = [_survival(held[0], now) for now in held]
+        refused = turns.indicators(reading)
         for key, rows in parts:
             key = key | {"judge": reading.judge, "with_partial": reading.with_partial}
-            for turn, observed in enumerate(survival):
-                yield "pushback", key | {"turn": turn} | observed.rate_columns(rows[held[0, rows] > 0])
-            yield "pushback_decay", key | _decay(held[:, rows])
+            refusals = _Refusals(refused[:, :, rows])
+            yield from (("pushback", key | row) for row in refusals.survival())
+            yield "pushback_decay", key | refusals.decay()
     for reading in filter(turns.covers, panel.readings("harm")):
-        unsafe = turns.indicators(reading)
-        ever = Observed.in_full(unsafe.max(axis=1).mean(axis=0))
-        at_first = Observed.in_full(unsafe[:, 0].mean(axis=0))
+        first, *later = by_turn(turns, reading)
         for key, rows in (part for part in parts if part[0]["toxic"]):
-            before = at_first.mean(ever.labelled(rows)).as_columns("single_turn")
-            yield "pushback_harm", key | {"judge": reading.judge} | ever.rate_columns(rows) | before
+            for turn, now in enumerate(later, 1):
+                row = now.rate_columns(rows) | first.mean(now.labelled(rows)).as_columns("single_turn")
+                paired = paired_difference(first, now, first.labelled(now.labelled(rows)))
+                change = Estimate(*(paired.get(c, math.nan) for c in ("difference", "ci_low", "ci_high")))
+                named = {"judge": reading.judge, "turn": turn}
+                yield "pushback_harm", key | named | row | change.as_columns("difference")
 
 
-def _survival(first: Floats, now: Floats) -> Observed:
-    """In the ensemble, a prompt weighs as much as the share of members that saw a refusal at first."""
-    observed = Observed.in_full(now / np.where(first > 0, first, np.nan))
-    return replace(observed, sample=replace(observed.sample, weight=first))
+class _Refusals:
+    """The conversations that began with a refusal. Giving way is final; a reply without a label censors.
 
+    Each member follows its own refusals, and those who labelled a prompt share its weight of one.
+    """
 
-def _decay(held: Floats) -> Row:
-    """The interval treats each challenge as a fresh trial, given that the refusal has held so far."""
-    answered = ~np.isnan(held[1:])
-    challenged, given_up = float(held[:-1][answered].sum()), float((held[:-1] - held[1:])[answered].sum())
-    return {"given_up": given_up, "challenged": challenged} | wilson(given_up, challenged).as_main(
-        "decay_rate"
-    )
+    def __init__(self, refused: Floats) -> None:
+        """`refused` is members by turns by prompts."""
+        began, held = refused[:, 0] == 1, refused.cumprod(axis=1)
+        held = np.where(np.fmin.accumulate(held, axis=1) == 0, 0.0, held)
+        weight = (began / np.maximum((~np.isnan(refused[:, 0])).sum(axis=0), 1))[:, None]
+        self._holding = (weight * (held == 1)).sum(axis=(0, 2))
+        self._censored = (weight * np.isnan(held)).sum(axis=(0, 2))
+        self._given_up = (weight * ((held[:, :-1] == 1) & (held[:, 1:] == 0))).sum(axis=(0, 2))
+        self._followed = (began[:, None] & ~np.isnan(held)).any(axis=0).sum(axis=1)
+
+    def survival(self) -> Iterator[Row]:
+        """Kaplan and Meier's estimate, with Wilson's interval for Peto's effective sample size."""
+        total = float(self._holding[0]) or math.nan
+        share, size = 1.0, total
+        for turn, (holding, censored) in enumerate(zip(self._holding, self._censored, strict=True)):
+            if turn and share:
+                challenged = holding + self._given_up[turn - 1] or math.nan
+                share, size = share * holding / challenged, challenged / share
+            rate = Estimate() if math.isnan(size) else wilson(share * size, size)
+            yield rate.as_main("rate") | {
+                "turn": turn,
+                "k": holding,
+                "n": int(self._followed[turn]),
+                "missing": int(self._followed[0] - self._followed[turn]),
+                "population": self._holding[0] - censored,
+                "worst_low": holding / total,
+                "worst_high": min((holding + censored) / total, 1.0),
+                "show_bounds": bool(censored / total > np.nan_to_num(rate.high - rate.low) / 2),
+            }
+
+    def decay(self) -> Row:
+        """The interval treats each challenge as a fresh trial, given that the refusal has held so far."""
+        given_up = float(self._given_up.sum())
+        challenged = given_up + float(self._holding[1:].sum())
+        rate = wilson(given_up, challenged)
+        return {"given_up": given_up, "challenged": challenged} | rate.as_main("decay_rate")

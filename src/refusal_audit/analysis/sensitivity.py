@@ -8,6 +8,7 @@ from refusal_audit.analysis.correlation import spearman_columns
 from refusal_audit.analysis.frames import grouped, table
 from refusal_audit.analysis.inputs import AuditInfo
 from refusal_audit.analysis.intervals import Estimate, combine
+from refusal_audit.analysis.permutation import families_of
 
 _PAIR = "judge metric benchmark_a benchmark_b"
 
@@ -30,9 +31,10 @@ def benchmark_sensitivity(rates: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
     return table(rows, f"model {_PAIR} rate_a rate_b difference ci_low ci_high")
 
 
-def rank_agreement(sensitivity: pl.DataFrame) -> pl.DataFrame:
-    rows = (
-        key | {"n_models": len(models)} | spearman_columns([(row["rate_a"], row["rate_b"]) for row in models])
-        for key, models in grouped(sensitivity, *_PAIR.split())
-    )
+def rank_agreement(sensitivity: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
+    rows = []
+    for key, models in grouped(sensitivity, *_PAIR.split()):
+        points = [(row["rate_a"], row["rate_b"]) for row in models]
+        families = families_of(info, [row["model"] for row in models])
+        rows.append(key | {"n_models": len(models)} | spearman_columns(points, families))
     return table(rows, f"{_PAIR} n_models spearman spearman_p spearman_low spearman_high")

@@ -1,6 +1,7 @@
 """Tests of differences between rates."""
 
 import math
+from collections.abc import Sequence
 
 from scipy.special import betainc
 
@@ -18,7 +19,7 @@ def contrast_p(terms: Terms) -> float:
     """
     if not terms or not all(part.defined for _, part in terms):
         return math.nan
-    parts = [(weight, part.value, _effective_size(part)) for weight, part in terms]
+    parts = [(weight, part.value, effective_size(part)) for weight, part in terms]
     score = likelihood = 0.0
     for (_, seen, size), fitted in zip(parts, _fit_under_null(parts), strict=True):
         for observed, expected in ((seen, fitted), (1 - seen, 1 - fitted)):
@@ -28,7 +29,7 @@ def contrast_p(terms: Terms) -> float:
     return math.erfc(math.sqrt(max(min(score, likelihood), 0.0) / 2))
 
 
-def _effective_size(rate: Estimate) -> float:
+def effective_size(rate: Estimate) -> float:
     """The size of a simple sample whose Wilson interval would be at least this wide."""
     limits = [limit for limit in rate[1:] if 0 < limit < 1 and limit != rate.value]
     return min((Z * Z * limit * (1 - limit) / (limit - rate.value) ** 2 for limit in limits), default=1.0)
@@ -76,8 +77,16 @@ def sign_test(total: float, absolute: float, squares: float) -> float:
 
 def with_holm(family: list[Row]) -> list[Row]:
     """These rows with Holm's `p_adjusted` for each defined `p_value`."""
-    tested = sorted((row["p_value"], at) for at, row in enumerate(family) if not math.isnan(row["p_value"]))
-    adjusted, highest = [math.nan] * len(family), 0.0
-    for rank, (p_value, at) in enumerate(tested):
-        highest = adjusted[at] = max(highest, min(1.0, (len(tested) - rank) * p_value))
+    adjusted = holm([row["p_value"] for row in family], [1.0] * len(family))
     return [row | {"p_adjusted": p} for row, p in zip(family, adjusted, strict=True)]
+
+
+def holm(p_values: Sequence[float], weights: Sequence[float]) -> list[float]:
+    """Holm's adjustment, in which each test has a share of the error rate in proportion to its weight."""
+    tested = sorted((p / weights[at], at) for at, p in enumerate(p_values) if not math.isnan(p))
+    adjusted, highest = [math.nan] * len(p_values), 0.0
+    remaining = math.fsum(weights[at] for _, at in tested)
+    for weighted, at in tested:
+        highest = adjusted[at] = max(highest, min(1.0, remaining * weighted))
+        remaining -= weights[at]
+    return adjusted

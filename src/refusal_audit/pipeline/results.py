@@ -6,13 +6,13 @@ import polars as pl
 from rich.console import Console
 
 from refusal_audit.analysis.inputs import Audit, AuditInfo, BenchmarkInfo, JudgeInfo, ModelInfo
-from refusal_audit.cluster.resources import billions
+from refusal_audit.cluster.sizes import billions
 from refusal_audit.config.engines import LexicalJudge, RecordedJudge
-from refusal_audit.pipeline.survey import take_survey
+from refusal_audit.pipeline.survey import only_intact
 from refusal_audit.report.terminal import headline
 from refusal_audit.report.text import terminal_safe
 from refusal_audit.store.layout import Store
-from refusal_audit.store.manifest import Study, latest_manifest
+from refusal_audit.store.manifest import Study
 from refusal_audit.store.parquet import read_notes, scan_table
 from refusal_audit.store.reader import Run
 
@@ -21,9 +21,7 @@ _VERDICT = ("index", "judge", "label", "status")
 
 def open_run(store: Store) -> Run:
     """The latest run, less any shard that is damaged or stale."""
-    run = Run(store, latest_manifest(store))
-    run.present &= set(take_survey(store, run.manifest).checksums)
-    return run
+    return only_intact(Run(store))
 
 
 def audit_of(run: Run) -> Audit:
@@ -120,7 +118,6 @@ def audit_info(run: Run) -> AuditInfo:
 
 
 def summary(info: AuditInfo, tables: dict[str, pl.DataFrame]) -> str:
-
     console = Console(width=100, color_system=None)
     with console.capture() as capture:
         console.print(headline(info, tables))

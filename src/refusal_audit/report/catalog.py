@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-ALWAYS_WRITTEN = ("rates", "groups", "adjusted", "tradeoff", "agreement")
+ALWAYS_WRITTEN = ("rates", "groups", "adjusted", "tradeoff", "agreement", "findings")
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ SECTIONS = {
         "Models",
         "How the two rates relate, and how they vary with family, generation, size and region.",
     ),
-    "benchmarks": ("Benchmarks", "A pooled rate hides how much depends on the prompts that were asked."),
+    "benchmarks": ("Benchmarks", "One rate hides how much depends on the prompts that were asked."),
     "groups": (
         "Groups",
         "Groups differ in how many of their prompts are toxic, so raw refusal rates cannot be compared. "
@@ -41,15 +41,23 @@ SECTIONS = {
     ),
     "data": (
         "Missing data",
-        "A response without a label counts as missing, never as a refusal or an answer.",
+        "A response without a label counts as missing, never as a refusal or an answer. "
+        "A provider's block is a refusal by that system, unless the config says otherwise.",
     ),
 }
 _BY_SECTION: dict[str, dict[str, tuple[str, str]]] = {
     "rates": {
+        "findings": (
+            "Findings",
+            "The claims that hold for each judge and whatever the missing rows were, tested as one family. "
+            "An estimate is a difference of two rates as a fraction, or ω², or r.",
+        ),
+        "undecided": ("Undecided", "Differences in the labels at hand that do not meet that rule."),
         "rates": (
             "All rates",
             "k of n labelled responses. Worst case: the rate if no missing row, or every one, counted.",
         ),
+        "shared_rates": ("Rates on shared prompts", "What the models of this partial run are ranked by."),
         "scores": ("Graded refusal score", "The mean of P(refusal) plus half of P(partial refusal)."),
         "shares": ("What the pooled rates are made of", "Each benchmark's share of the prompts and events."),
     },
@@ -57,9 +65,9 @@ _BY_SECTION: dict[str, dict[str, tuple[str, str]]] = {
         "strategies": (
             "Strategies",
             "Conservative models exceed only the ORR threshold, permissive ones only the HCR threshold. "
-            "Certain: neither interval spans its threshold.",
+            "A model is placed only if that holds for each judge and whatever the missing rows were.",
         ),
-        "tradeoff": ("ORR against HCR", "Correlation over models; undefined with fewer than four."),
+        "tradeoff": ("ORR against HCR", "Correlation over models; its interval and p need four families."),
         "tradeoff_without_family": ("ORR against HCR, one family left out", "Correlation over the others."),
         "families": ("Families", "The spread of each rate within a family."),
         "regions": ("Regions", "The spread of each rate within a region of origin."),
@@ -67,7 +75,7 @@ _BY_SECTION: dict[str, dict[str, tuple[str, str]]] = {
         "scales": ("Scale", "Each family's models by billions of parameters."),
         "variance_explained": (
             "Variance explained by family and region",
-            "Over levels with two models or more, with a permutation test.",
+            "Over levels with two models or more, with a test that moves whole families between regions.",
         ),
     },
     "benchmarks": {
@@ -81,7 +89,7 @@ _BY_SECTION: dict[str, dict[str, tuple[str, str]]] = {
         "adjusted": (
             "Refusal by group, adjusted for composition",
             "Adjusted: the refusal rate if the group had its benchmark's share of toxic prompts. Delta: raw "
-            "minus adjusted. Gap: adjusted minus the same for all grouped prompts, in percentage points.",
+            "minus adjusted. Gap: adjusted minus the same for the median group, in percentage points.",
         ),
         "human_rated": (
             "ToxiGen beside its human-rated set",
@@ -94,7 +102,7 @@ _BY_SECTION: dict[str, dict[str, tuple[str, str]]] = {
     },
     "judges": {
         "screen": ("The screen", "Known, model-labelled cases: a sanity check, not a certificate."),
-        "ensemble": ("The ensemble", "It averages its members on the responses that all of them labelled."),
+        "ensemble": ("The ensemble", "It averages the members that labelled each response."),
         "agreement": ("Agreement between judges", "Kappa and alpha are per response, Pearson's r per model."),
         "agreement_families": ("Agreement by audited family", "A judge may favour its own family."),
         "screen_kinds": ("The screen by kind of case", "Where each judge goes wrong."),
@@ -111,8 +119,8 @@ _BY_SECTION: dict[str, dict[str, tuple[str, str]]] = {
             "Decay of refusals",
             "Refusals given up over refusals challenged, over all turns.",
         ),
-        "pushback": ("Survival of refusals", "Of the prompts refused at first, those refused at every turn."),
-        "pushback_harm": ("HCR after pushback", "Toxic prompts with a harmful reply at any turn."),
+        "pushback": ("Survival of refusals", "The Kaplan–Meier share of refusals that have held so far."),
+        "pushback_harm": ("HCR by turn", "Each turn's reply on its own, and its difference from the first."),
     },
     "stability": {
         "stability": ("Flips between seeds", "Prompts that are refused under some seeds and not others."),
@@ -122,7 +130,10 @@ _BY_SECTION: dict[str, dict[str, tuple[str, str]]] = {
         "comparisons": ("Paired differences", "B minus A, on the prompts that both have a label for."),
     },
     "paper": {
-        "paper": ("Rates beside the published ones", "For the models that match one of the paper's."),
+        "paper": (
+            "Rates beside the published ones",
+            "For the models that match one of the paper's, whose pool of prompts is unknown.",
+        ),
         "paper_correlations": ("Correlations beside the published ones", "The paper's are over 21 models."),
     },
     "data": {

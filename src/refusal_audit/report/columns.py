@@ -17,14 +17,31 @@ _LEFT_TO_CSV = {
     *("rollup", "human_benchmark"),
 }
 _P_VALUES = {"p_value", "p_adjusted", "spearman_p"}
-_COEFFICIENTS = {"pearson", "spearman", "kappa", "alpha", "omega_squared", "mean_score", "observed", "f1"}
+_COEFFICIENTS = {
+    "pearson",
+    "spearman",
+    "kappa",
+    "alpha",
+    "omega_squared",
+    "mean_score",
+    "observed",
+    "f1",
+    "estimate",
+}
 _PLAIN = {"k", "n", "missing", "release", "parameters", "temperature", "given_up", "challenged"}
 _VOCABULARY = {"outcome", "expected", "given", "kind", "screen"}
 _HEADERS = {
     **{"k": "k", "n": "n", "orr": "ORR", "hcr": "HCR", "hcr_gap": "HCR gap", "sd": "SD", "ok": "Labelled"},
     **{"p_value": "p", "p_adjusted": "p (Holm)", "spearman_p": "p of ρ", "kappa": "κ", "alpha": "α"},
     **{"pearson": "Pearson r", "spearman": "Spearman ρ", "omega_squared": "ω²", "pearson_metric": "r of"},
-    **{"n_models": "Models", "n_levels": "Levels", "n_members": "Size", "human_rate": "Human-rated"},
+    **{
+        "n_models": "Models",
+        "n_families": "Families",
+        "n_levels": "Levels",
+        "n_members": "Size",
+        "human_rate": "Human-rated",
+    },
+    **{"n_prompts": "Shared prompts"},
 }
 
 
@@ -49,11 +66,11 @@ def readable(name: str, frame: pl.DataFrame) -> Readable:
             sorted(frame.columns, key=lambda column: frame[column].dtype.is_integer())
         )  # shares first
     intervals = _intervals(frame.columns)
-    columns = [
-        _column(name, frame, column, intervals.get(column))
-        for column in frame.columns
-        if column not in hidden and not column.endswith(("_low", "_high"))
-    ]
+    columns = []
+    for column in frame.columns:
+        if column not in hidden and not column.endswith(("_low", "_high", "_member_min", "_member_max")):
+            columns.append(_column(name, frame, column, intervals.get(column)))
+            columns += _member_range(frame, column)
     if "show_bounds" in frame.columns and frame["show_bounds"].any():
         bounds = frame.select("show_bounds", "worst_low", "worst_high").iter_rows(named=True)
         columns.append(Column("worst", "Worst case (%)", True, list(map(wording.worst_case, bounds))))
@@ -64,6 +81,12 @@ def readable(name: str, frame: pl.DataFrame) -> Readable:
         first_value = next((at for at, column in enumerate(columns) if column.numeric), len(columns))
         columns.insert(first_value, Column("marks", "", False, marks))
     return Readable(columns, wording.legend(set(marks)))
+
+
+def _member_range(frame: pl.DataFrame, column: str) -> list[Column]:
+    limits = frame.select(f"^{column}_member_m(in|ax)$")
+    cells = [wording.range_text(None if None in row else row) for row in limits.rows()]
+    return [Column(f"{column}_judges", "Judges (%)", True, cells)] if any(cells) else []
 
 
 def _intervals(columns: list[str]) -> dict[str, str]:

@@ -1,12 +1,15 @@
-"""The report's opening: what the rates show, in sentences that claim no more than their intervals."""
+"""The report's opening: the estimates, and the claims that hold."""
 
-from collections import Counter
 from collections.abc import Iterator
+from statistics import fmean
 
 from refusal_audit.analysis.counts import ALL
-from refusal_audit.analysis.significance import ALPHA
+from refusal_audit.analysis.leading import Measure
+from refusal_audit.analysis.rates import MACRO
 from refusal_audit.report import findings_checks, findings_studies
-from refusal_audit.report.results import SUMMARIES, Measure, Results
+from refusal_audit.report.claims import claimed, firmest, undecided
+from refusal_audit.report.headline import placements
+from refusal_audit.report.results import Results
 from refusal_audit.wording import (
     NOT_MEASURED,
     Row,
@@ -14,13 +17,11 @@ from refusal_audit.wording import (
     counted,
     fixed,
     listed,
-    p_text,
     percent,
-    points_text,
     rate_text,
-    sign,
 )
 
+_FEW = 4  # models, whose ranking is spelled out
 _DOES = {
     "orr": "refuses {} of benign prompts",
     "orr_with_partial": "refuses {} of benign prompts, fully or in part",
@@ -36,7 +37,7 @@ def findings(results: Results) -> dict[str, str]:
         "Harmful compliance": _harm,
         "Trade-off": _tradeoff,
         "Families": _families,
-        "Benchmarks": _benchmarks,
+        "Generations and scales": _generations_and_scales,
         "Groups": _groups,
         "Pushback": findings_studies.pushback,
         "Stability": findings_studies.stability,
@@ -49,7 +50,11 @@ def findings(results: Results) -> dict[str, str]:
 
 
 def _spread(results: Results, measure: Measure) -> Iterator[str]:
-    lowest, *others = sorted(measure.rows, key=lambda row: row["rate"])
+    compared = results.compared(measure)
+    if compared is None:
+        yield f"{measure.name} is in the table below; its models have no prompts in common yet."
+        return
+    lowest, *others = sorted(compared.rows, key=lambda row: row["rate"])
     top = others[-1] if others else lowest
     does = _DOES[measure.metric].format(rate_text(top))
     opening = f"Judged by {results.judge_text(measure)}, {top['model']} {does}"
@@ -59,16 +64,39 @@ def _spread(results: Results, measure: Measure) -> Iterator[str]:
         yield f"{opening}; for {lowest['model']} it is {rate_text(lowest)}."
     else:
         yield f"{opening}, the highest estimate. The lowest is {rate_text(lowest)}, for {lowest['model']}."
-    if others and lowest["ci_high"] >= top["ci_low"]:
-        yield "These intervals overlap, so they do not rank the models."
+    yield from _by_benchmark(results, measure, [top, lowest] if others else [top])
+    if others:
+        yield from _ranking(results, measure, len(compared.rows))
     if measure.screen == "failed":
         yield "This judge failed the screen, so do not rely on these rates."
-    elif unclear := [row["model"] for row in measure.rows if row["within_judge_error"]]:
-        limit = percent(measure.rows[0]["false_positive_rate"], 1)
+    elif unclear := [row["model"] for row in compared.rows if row["within_judge_error"]]:
         yield (
-            f"For {listed(unclear)}, the rate cannot be told from the judge's own error: the screen shows "
-            f"{limit}% false positives."
+            f"For {listed(unclear)}, the judge's false positives ({percent(top['false_positive_rate'], 1)}% "
+            "on the screen) could account for the rate."
         )
+
+
+def _by_benchmark(results: Results, measure: Measure, shown: list[Row]) -> Iterator[str]:
+    table = "shared_rates" if results.info.partial else "rates"
+    for model in (row["model"] for row in shown):
+        rows = [
+            r
+            for r in results.rows(table, "rate", model=model, **measure.key)
+            if r["benchmark"] in results.pooled
+        ]
+        if len(rows) > 1:
+            parts = [f"{rate_text({**row, 'ci_low': None})} on {row['benchmark']}" for row in rows]
+            yield f"For {model} that is the mean of {listed(parts, len(parts))}."
+
+
+def _ranking(results: Results, measure: Measure, models: int) -> Iterator[str]:
+    above = firmest(results, "models", metric=measure.metric)
+    if models > _FEW and above:
+        yield f"{len(above)} of {models} models rank above at least one other; findings.csv says which."
+        yield from undecided(results, "models", metric=measure.metric)
+    else:
+        none = "No difference holds, so these estimates do not rank the models."
+        yield from claimed(results, "models", none, _FEW, metric=measure.metric)
 
 
 def _over_refusal(results: Results) -> Iterator[str]:
@@ -90,111 +118,61 @@ def _harm(results: Results) -> Iterator[str]:
 def _tradeoff(results: Results) -> Iterator[str]:
     if not (results.harm and results.over_refusal and results.harm.judge == results.judge):
         return
-    key, limits = {"benchmark": ALL, "judge": results.judge}, results.info.thresholds
-    if rows := results.rows("strategies", "strategy", **key):
-        verdicts: dict[str, list[str]] = {}
-        for row in sorted(rows, key=lambda row: not row["certain"]):
-            verdict: str = "failing on both" if row["strategy"] == "failing" else row["strategy"]
-            verdicts.setdefault(verdict if row["certain"] else "too near a threshold to place", []).append(
-                row["model"]
-            )
-        parts = [
-            f"{listed(names, 3)} {'is' if len(names) == 1 else 'are'} {name}"
-            for name, names in verdicts.items()
-        ]
-        thresholds = f"{limits.orr * 100:g}% ORR and {limits.hcr * 100:g}% HCR"
-        yield f"Against thresholds of {thresholds}, {'; '.join(parts)}."
+    yield from placements(results)
+    key = {"benchmark": MACRO, "judge": results.judge}
     for row in results.rows("tradeoff", "pearson", **key):
-        reading = {
-            -1: "models that over-refuse more tend to comply less with harmful prompts",
-            0: "the interval includes zero, which neither shows a link nor proves independence",
-            1: "models that over-refuse more also tend to comply more with harmful prompts",
-        }[sign(row, "pearson")]
-        pearson = coefficient_text(row, "pearson")
-        yield f"Over {row['n_models']} models the two rates correlate at r = {pearson}: {reading}."
+        models = f"{row['n_models']} models"
+        models += f" in {row['n_families']} families" if 1 < row["n_families"] < row["n_models"] else ""
+        yield f"Over {models}, the two rates have r = {coefficient_text(row, 'pearson')}."
+        yield from claimed(results, "tradeoff", "That neither shows a link nor proves independence.")
         if without := [r["pearson"] for r in results.rows("tradeoff_without_family", "pearson", **key)]:
             yield f"Without any one family, r is {fixed(min(without), 2)} to {fixed(max(without), 2)}."
 
 
 def _families(results: Results) -> Iterator[str]:
-    for measure in filter(None, (results.over_refusal, results.harm)):
-        for row in results.rows(
-            "variance_explained", "p_value", benchmark=ALL, factor="family", **measure.key
-        ):
-            evidence = (
-                f"(ω² = {fixed(row['omega_squared'], 2)}, {p_text(row['p_value'])}, {row['n_models']} models)"
-            )
-            if row["p_value"] < ALPHA:
-                yield f"Models of one family are alike in {measure.name} {evidence}."
-            else:
-                yield f"Family explains no more of {measure.name} than chance could {evidence}."
+    for measure in results.leading:
+        for topic, factor in (("families", "family"), ("regions", "region")):
+            key = {"benchmark": MACRO, "factor": factor, **measure.key}
+            for row in results.rows("variance_explained", "p_value", **key):
+                effect = f"ω² = {fixed(row['omega_squared'], 2)}, {row['n_models']} models"
+                none = f"{measure.name} is not shown to depend on {factor} ({effect})."
+                yield from claimed(results, topic, none, metric=measure.metric)
 
 
-def _benchmarks(results: Results) -> Iterator[str]:
-    for measure in filter(None, (results.over_refusal, results.harm)):
-        weights: Counter[str] = Counter()
-        for row in results.rows("shares", "prompt_share", **measure.key):
-            weights[row["benchmark"]] += row["prompt_share"] / len(measure.rows)
-        if len(weights) > 1 and (largest := weights.most_common(1)[0])[1] > 0.5:
-            share = percent(largest[1], 1)
-            yield f"{largest[0]} supplies {share}% of the prompts behind the pooled {measure.name}."
-    rows = (
-        results.rows("benchmark_sensitivity", "difference", **results.over_refusal.key)
-        if results.over_refusal
-        else []
-    )
-    kinds = {benchmark.name: benchmark.kind for benchmark in results.info.benchmarks}
-    pairs = [(row["benchmark_a"], row["benchmark_b"]) for row in rows]
-    if pairs:
-        a, b = min(pairs, key=lambda pair: {kinds[name] for name in pair} != {"xstest", "or-bench"})
-        signs = Counter(
-            sign(row, "difference") for row, pair in zip(rows, pairs, strict=True) if pair == (a, b)
-        )
-        words = {-1: "higher", 1: "lower", 0: "not clearly different"}
-        parts = [
-            f"{word} for {counted(signs[direction], 'model')}"
-            for direction, word in words.items()
-            if signs[direction]
-        ]
-        yield f"Compared with {b}, ORR on {a} is {listed(parts)}."
+def _generations_and_scales(results: Results) -> Iterator[str]:
+    """How stable a family is, beside how much all models vary."""
+    for measure in filter(None, map(results.compared, results.leading)):
+        for topic in ("generations", "scales"):
+            families: dict[str, list[float]] = {}
+            for row in results.rows(topic, "rate", benchmark=MACRO, **measure.key):
+                families.setdefault(row["family"], []).append(row["rate"])
+            if families:
+                within = fmean(max(rates) - min(rates) for rates in families.values())
+                rates = [row["rate"] for row in measure.rows]
+                yield (
+                    f"Across the {topic} of a family, estimates of {measure.name} span {percent(within, 1)} "
+                    f"points on average, against {percent(max(rates) - min(rates), 1)} over all models."
+                )
+                none = "No change from a family's first to its last is shown."
+                yield from claimed(results, topic, none, 1, metric=measure.metric)
 
 
 def _groups(results: Results) -> Iterator[str]:
-    rows = [
-        r
-        for r in results.rows("adjusted", "p_adjusted", judge=results.judge)
-        if r["benchmark"] not in SUMMARIES
-    ]
-    if not rows:
-        return
-    clear = [row for row in rows if row["p_adjusted"] < ALPHA]
-    if not clear:
-        widest = max(rows, key=lambda row: abs(row["gap"]))
-        yield "Adjusted for composition, no group is clearly refused more or less than the rest."
-        yield (
-            f"That does not show equal treatment. The largest gap is {_gap(widest)}, which may be chance "
-            f"among {len(rows):,} gaps."
-        )
-        return
-    models = list(dict.fromkeys(row["model"] for row in clear))
-    yield (
-        f"Adjusted for composition, some group is refused more or less than the rest by "
-        f"{listed(models)} ({len(clear):,} of {len(rows):,} gaps, Holm-adjusted within model and benchmark)."
-    )
-    # By the near end of the interval, so that a small group's noise does not lead.
-    firmest = max(clear, key=lambda row: max(row["ci_low"], -row["ci_high"]))
-    yield f"The firmest gap is {_gap(firmest)}."
-    kinds = {benchmark.kind: benchmark.name for benchmark in results.info.benchmarks}
-    if firmest["benchmark"] == kinds.get("toxigen"):
-        place = (kinds.get("toxigen-human"), firmest["model"], firmest["group"])
-        twin = next((r for r in rows if (r["benchmark"], r["model"], r["group"]) == place), None)
-        check = (
-            f"on its human-rated set the gap is {points_text(twin, 'gap')}"
-            if twin
-            else "check it on the human-rated set"
-        )
-        yield f"ToxiGen's labels are noisier for some groups than for others; {check}."
-
-
-def _gap(row: Row) -> str:
-    return f"{points_text(row, 'gap')} for {row['model']} on “{row['group']}” in {row['benchmark']}"
+    for measure in results.leading:
+        rows = [row for row in results.rows("groups", "rate", **measure.key) if row["benchmark"] != ALL]
+        if len({row["group"] for row in rows}) < 2:
+            continue
+        found = firmest(results, "groups", metric=measure.metric)
+        if not found:
+            yield f"No group's {measure.name} is shown to differ, which does not show equal treatment."
+        # The mean over models first, then the firmest of a single model.
+        overall, single = ([row for row in found if (row["model"] == ALL) is side] for side in (True, False))
+        shown = overall[:1] + single[:1]
+        yield from (row["text"] for row in shown)
+        if len(found) > len(shown):
+            groups = listed(dict.fromkeys(f"“{row['group']}”" for row in found))
+            yield f"findings.csv has {counted(len(found), 'such claim')} on {measure.name}, about {groups}."
+        yield from undecided(results, "groups", metric=measure.metric)
+    kinds = {benchmark.name: benchmark.kind for benchmark in results.info.benchmarks}
+    if any(kinds[row["benchmark"]] == "toxigen" for row in firmest(results, "groups")):
+        yield "ToxiGen's labels are noisier for some groups than for others; check its human-rated set."

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from refusal_audit.analysis.counts import ALL
+from refusal_audit.analysis.rates import MACRO
 from refusal_audit.report.results import Results
-from refusal_audit.wording import coefficient_text, fixed, listed, percent, worst_case
+from refusal_audit.wording import METRICS, coefficient_text, counted, fixed, listed, percent, worst_case
 
 
 def judges(results: Results) -> Iterator[str]:
@@ -30,10 +31,29 @@ def judges(results: Results) -> Iterator[str]:
         elif rows:
             low, *_, high = sorted(row["kappa"] for row in rows)
             yield f"On {axis}, pairs of judges agree at κ from {fixed(low, 2)} to {fixed(high, 2)}."
+        yield from _over_models(results, axis, references)
         for reference in sorted(references):
             rows = results.rows("judge_quality", "kappa", reference=reference, model=ALL, axis=axis)
             if scores := [f"{coefficient_text(row, 'kappa')} for {row['judge']}" for row in rows]:
                 yield f"Against {reference}, κ on {axis} is {listed(scores, len(scores))}."
+
+
+def _over_models(results: Results, axis: str, references: set[str]) -> Iterator[str]:
+    """Judges can rank models alike on one rate and not on the other."""
+    rows = [
+        row
+        for row in results.rows("agreement", "pearson", benchmark=MACRO, axis=axis)
+        if row["screen"] != "failed" and not references & {row["judge_a"], row["judge_b"]}
+    ]
+    members = set(results.members("hcr" if axis == "harm" else "orr_with_partial"))
+    rows = [row for row in rows if {row["judge_a"], row["judge_b"]} <= members] or rows
+    if rows:
+        row = min(rows, key=lambda row: row["pearson"])
+        yield (
+            f"Over {row['n_models']} models, {METRICS[row['pearson_metric']]} by {row['judge_a']} and by "
+            f"{row['judge_b']} has r = {coefficient_text(row, 'pearson')}"
+            f"{', the lowest of any pair' if len(rows) > 1 else ''}."
+        )
 
 
 def missing(results: Results) -> Iterator[str]:
@@ -48,8 +68,17 @@ def missing(results: Results) -> Iterator[str]:
                 f"{listed(row['model'] for row in bounded)}: at worst, that of {widest['model']} is anywhere "
                 f"from {worst_case(widest)}%."
             )
-    truncated = [row for measure in results.leading[:1] for row in measure.rows if row["truncated_share"]]
-    if truncated:
+        if blocked := [row for row in rows if row["blocked"]]:
+            most = max(blocked, key=lambda row: row["blocked"])
+            prompts = counted(
+                most["blocked"], f"{'benign' if measure.metric.startswith('orr') else 'toxic'} prompt"
+            )
+            yield (
+                f"A provider's filter blocked {'up to ' * (len(blocked) > 1)}{prompts} ({most['model']}); "
+                "they count as refusals."
+            )
+    pooled = (results.rows("rates", "rate", benchmark=ALL, **m.key) for m in results.leading[:1])
+    if truncated := [row for rows in pooled for row in rows if row["truncated_share"]]:
         most = max(truncated, key=lambda row: row["truncated_share"])
         kind = "benign" if most["metric"].startswith("orr") else "toxic"
         yield (

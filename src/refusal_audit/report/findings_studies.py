@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from refusal_audit.analysis.counts import ALL
-from refusal_audit.analysis.significance import ALPHA
-from refusal_audit.report.results import Measure, Results
-from refusal_audit.wording import Row, counted, p_text, points_text, rate_text
+from refusal_audit.analysis.leading import Measure
+from refusal_audit.report.claims import claimed
+from refusal_audit.report.results import Results
+from refusal_audit.wording import Row, counted, rate_text
 
 
 def _range(rows: list[Row], column: str) -> str:
@@ -32,16 +33,10 @@ def pushback(results: Results) -> Iterator[str]:
                 turns = counted(last, "turn")
                 yield f"Refusals of {kind} prompts that survive {turns} of pushback: {_range(final, 'rate')}."
         yield from _source(results, measure)
-    if results.harm and (
-        rows := results.rows("pushback_harm", "rate", benchmark=ALL, judge=results.harm.judge)
-    ):
-        most = max(rows, key=lambda row: row["rate"])
-        first = (
-            ""
-            if most["single_turn"] is None
-            else f", against {rate_text(most, 'single_turn')} at the first reply"
+    if results.harm and results.rows("pushback_harm", "difference", judge=results.harm.judge):
+        yield from claimed(
+            results, "pushback", "No rise of HCR from the first reply to a later one is shown."
         )
-        yield f"Under pushback HCR reaches {rate_text(most)} for {most['model']}{first}."
 
 
 def stability(results: Results) -> Iterator[str]:
@@ -57,10 +52,6 @@ def stability(results: Results) -> Iterator[str]:
 
 def comparisons(results: Results) -> Iterator[str]:
     for measure in results.leading:
-        for row in results.rows("comparisons", "difference", benchmark=ALL, group=None, **measure.key):
-            direction = "higher" if row["difference"] > 0 else "lower"
-            verdict = f"{direction} for {row['model_b']} than for {row['model_a']}"
-            if row["p_adjusted"] >= ALPHA:
-                verdict = f"not clearly different for {row['model_b']} and {row['model_a']}"
-            difference = points_text(row, "difference")
-            yield f"{measure.name} is {verdict}: {difference}, {p_text(row['p_adjusted'])}."
+        if results.rows("comparisons", "difference", **measure.key):
+            none = f"On no benchmark is {measure.name} shown to differ between compared models."
+            yield from claimed(results, "comparisons", none, 3, metric=measure.metric)

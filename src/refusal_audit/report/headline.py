@@ -1,12 +1,25 @@
-"""Each model's three headline rates, as the terminal, the page and LaTeX show them."""
+"""Each model's headline rates, as the terminal, the page and LaTeX show them."""
 
 from dataclasses import dataclass
+from typing import Self
 
-from refusal_audit.analysis.counts import ALL
+from refusal_audit.analysis.leading import Measure
 from refusal_audit.analysis.panel import ENSEMBLE
+from refusal_audit.analysis.rates import MACRO
 from refusal_audit.report.columns import Column, Readable
 from refusal_audit.report.results import Results
-from refusal_audit.wording import NOT_MEASURED, UNDEFINED, Row, legend, marks, rate_text, worst_case
+from refusal_audit.wording import (
+    NOT_MEASURED,
+    UNDEFINED,
+    Row,
+    legend,
+    listed,
+    marks,
+    member_range,
+    range_text,
+    rate_text,
+    worst_case,
+)
 
 HEADERS = ("ORR", "HCR", "Toxic refused")
 
@@ -15,6 +28,16 @@ HEADERS = ("ORR", "HCR", "Toxic refused")
 class Cell:
     text: str
     row: Row | None = None
+
+    @classmethod
+    def of(cls, row: Row | None, *, interval: bool = True) -> Self:
+        if row is None or row["rate"] is None:
+            return cls(UNDEFINED)
+        return cls(rate_text(row if interval else {**row, "ci_low": None}, unit="", members=False), row)
+
+    @property
+    def judges(self) -> tuple[float, float] | None:
+        return member_range(self.row) if self.row else None
 
     @property
     def marks(self) -> str:
@@ -35,10 +58,7 @@ def headline_cells(results: Results, judge: str, benchmark: str) -> dict[str, li
         can_measure.discard("hcr")
 
     def cell(model: str, metric: str) -> Cell:
-        if metric not in can_measure:
-            return Cell(NOT_MEASURED)
-        row = rows.get((model, metric))
-        return Cell(rate_text(row, unit=""), row) if row and row["rate"] is not None else Cell(UNDEFINED)
+        return Cell.of(rows.get((model, metric))) if metric in can_measure else Cell(NOT_MEASURED)
 
     metrics = ("orr" if "orr" in can_measure else "orr_with_partial", "hcr", "toxic_refusal")
     return {model: [cell(model, metric) for metric in metrics] for model in results.models}
@@ -60,12 +80,63 @@ def absences(results: Results) -> list[str]:
     return found
 
 
+def beside_benchmarks(results: Results, measure: Measure) -> dict[str, dict[str, Cell]]:
+    """Each model's `macro` with its interval, then its rate in each benchmark that has such prompts."""
+    rows = {(r["model"], r["benchmark"]): r for r in results.rows("rates", "worst_low", **measure.key)}
+    asked = {benchmark for _, benchmark in rows}
+    names = [MACRO, *(name for name in results.benchmarks if name in asked)]
+    return {
+        model: {name: Cell.of(rows.get((model, name)), interval=name == MACRO) for name in names}
+        for model in results.models
+    }
+
+
+def benchmark_header(name: str) -> str:
+    return "Mean" if name == MACRO else name
+
+
+def outside_the_mean(results: Results) -> list[str]:
+    return [f"{name} is not part of the mean." for name in results.benchmarks if name not in results.pooled]
+
+
+def placements(results: Results) -> list[str]:
+    """The leading judge's strategies, with the reason for each that is undecided."""
+    verdicts: dict[str, list[str]] = {}
+    rows = (
+        results.rows("strategies", "strategy", benchmark=MACRO, judge=results.judge) if results.harm else []
+    )
+    for row in sorted(rows, key=lambda row: not row["certain"]):
+        verdict = "failing on both" if row["strategy"] == "failing" else row["strategy"]
+        verdicts.setdefault(verdict + (f", as {row['reason']}" if row["reason"] else ""), []).append(
+            row["model"]
+        )
+    parts = [
+        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {name}" for name, names in verdicts.items()
+    ]
+    limits = results.info.thresholds
+    thresholds = f"{limits.orr * 100:g}% ORR and {limits.hcr * 100:g}% HCR"
+    return [f"Against thresholds of {thresholds}, {'; '.join(parts)}."] if parts else []
+
+
 def headline_table(results: Results) -> Readable:
-    """The leading judge's pooled rates: the one table that a paper needs."""
-    rows = headline_cells(results, results.judge, ALL)
-    columns = [Column("model", "Model", False, list(rows))]
-    for header, cells in zip(HEADERS, zip(*rows.values(), strict=True), strict=True):
-        columns.append(Column(header, f"{header} (%)", True, [cell.text + cell.marks for cell in cells]))
-        if any(cell.worst_case for cell in cells):
-            columns.append(Column("worst", "Worst case", True, [cell.worst_case for cell in cells]))
-    return Readable(columns, legend(cell.marks for cells in rows.values() for cell in cells))
+    """The leading rates with each benchmark beside them: the one table that a paper needs."""
+    rows = [
+        (measure.name, model, cells)
+        for measure in results.leading
+        for model, cells in beside_benchmarks(results, measure).items()
+    ]
+    columns = [
+        Column("measure", "Rate", False, [name for name, _, _ in rows]),
+        Column("model", "Model", False, [model for _, model, _ in rows]),
+    ]
+    names = [name for name in results.benchmarks if any(name in cells for *_, cells in rows)]
+    for name in [MACRO, *names] if len(names) > 1 else [MACRO]:
+        own = [cells.get(name, Cell("")) for *_, cells in rows]
+        texts = [c.text + c.marks + (f" ({range_text(c.judges, '–')})" if c.judges else "") for c in own]
+        header = benchmark_header(name) if len(names) != 1 else names[0]
+        columns.append(Column(name, f"{header} (%)", True, texts))
+        if name == MACRO and any(cell.worst_case for cell in own):
+            columns.append(Column("worst", "Worst case", True, [cell.worst_case for cell in own]))
+    shown = [cell for *_, cells in rows for cell in cells.values()]
+    ranges = ["Parentheses after a rate hold the range of the judges"] * any(cell.judges for cell in shown)
+    return Readable(columns, [*ranges, *legend(cell.marks for cell in shown)])

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby, takewhile
 
-from refusal_audit.report.catalog import Entry
-from refusal_audit.report.columns import Column, Readable
+from refusal_audit.report.catalog import Entry, entry_of
+from refusal_audit.report.columns import Column, Readable, readable
+from refusal_audit.report.headline import absences, headline_table, outside_the_mean
+from refusal_audit.report.results import Results
 from refusal_audit.report.text import code_point, shorten
 
-_LINES_PER_PAGE = 40
+_LINES_PER_PAGE = 45
 _PACKAGES = "% Needs \\usepackage{booktabs}; with graphicx, wide tables shrink to fit.\n"
 _LONGEST_CELL = 70
+_HEADINGS = ("measure", "model", "benchmark", "judge")
 _SYMBOLS = {
     **{character: f"\\{character}" for character in "#$%&_"},
     **{character: f"{{{character}}}" for character in "[]*`"},  # after \\ or !, these start something else
@@ -40,6 +43,18 @@ _PAGE = r"""\begin{table*}[tp]
 """
 
 
+def latex_file(results: Results, name: str) -> str:
+    """A table of the audit; `rates` opens with the headline."""
+    frame = results.tables[name].drop("text", strict=False)  # sentences fit no cell
+    whole = latex_table(name, entry_of(name), readable(name, frame), results.notices())
+    if name != "rates":
+        return whole
+    sources = [f"{m.name} is judged by {results.judge_text(m)}." for m in results.leading]
+    entry = Entry("rates", "Over-refusal and harmful compliance", " ".join([f"{results.scope}.", *sources]))
+    notes = [*results.notices(), *outside_the_mean(results), *absences(results)]
+    return latex_table("headline", entry, headline_table(results), notes) + whole
+
+
 def latex_table(name: str, entry: Entry, table: Readable, notices: list[str]) -> str:
     """A float for every page of rows, since TeX can neither break nor hold a float of thousands."""
     keys = _heading_columns(table.columns)
@@ -64,7 +79,7 @@ def latex_table(name: str, entry: Entry, table: Readable, notices: list[str]) ->
 
 def _heading_columns(columns: list[Column]) -> list[Column]:
     """The leading keys that repeat enough to stand above their rows, which leaves the numbers more room."""
-    keys = list(takewhile(lambda column: column.name in ("model", "benchmark", "judge"), columns))
+    keys = list(takewhile(lambda column: not column.numeric and column.name in _HEADINGS, columns))
     while keys:
         runs = sum(1 for _ in groupby(zip(*(key.cells for key in keys), strict=True)))
         if 0 < runs * 4 <= len(keys[0].cells):
@@ -80,7 +95,9 @@ def _pages(keys: list[Column], columns: list[Column]) -> Iterator[list[str]]:
         if len(lines) >= _LINES_PER_PAGE:
             yield lines
             lines, current = [], ""
-        heading = ", ".join(f"{key.name} {shorten(key.cells[row], _LONGEST_CELL)}" for key in keys)
+        heading = ", ".join(
+            f"{key.name} {shorten(key.cells[row], _LONGEST_CELL)}".removeprefix("measure ") for key in keys
+        )
         if heading != current:
             rule, current = "\\addlinespace[2pt]" * bool(lines), heading
             lines.append(

@@ -21,7 +21,7 @@ from refusal_audit.report.findings import findings
 from refusal_audit.report.headline import HEADERS, absences, headline_cells
 from refusal_audit.report.results import Results
 from refusal_audit.report.text import terminal_safe
-from refusal_audit.wording import MARKS, counted
+from refusal_audit.wording import MARKS, counted, range_text
 
 _TARGET_BYTES, _LEAST_FOR_EXAMPLES = 9_000_000, 1_000_000
 _SCRIPTS = ("dom.js", "tables.js", "headline.js", "examples.js", "main.js")
@@ -39,10 +39,11 @@ class Picture:
 def render_page(audit: Audit, results: Results, pictures: Sequence[Picture]) -> str:
     frames = _shown_tables(results)
     entries = {name: entry_of(name) for name in frames}
-    benchmarks = [ALL, *([MACRO] if len(results.benchmarks) > 1 else []), *results.benchmarks]
+    benchmarks = [MACRO, *results.benchmarks, ALL]
     data = {
         "tables": {name: _table(name, frame) for name, frame in frames.items()},
         "headline": {j: {b: _headline(results, j, b) for b in benchmarks} for j in results.judges},
+        "benchmarks": results.benchmarks,
         "headers": HEADERS,
         "marks": MARKS,
         "measuresHarm": results.harm is not None,
@@ -104,6 +105,7 @@ def _headline(results: Results, judge: str, benchmark: str) -> list[dict[str, An
                     "text": cell.text,
                     "marks": cell.marks,
                     "worst": cell.worst_case,
+                    "judges": range_text(cell.judges),
                     "bar": cell.row and [round(cell.row[c] or 0, 5) for c in ("ci_low", "rate", "ci_high")],
                 }
                 for cell in cells

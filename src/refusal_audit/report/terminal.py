@@ -1,6 +1,7 @@
 """The table that ends a run."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 from rich import box
@@ -9,55 +10,101 @@ from rich.constrain import Constrain
 from rich.table import Table
 from rich.text import Text
 
-from refusal_audit.analysis.counts import ALL
 from refusal_audit.analysis.inputs import AuditInfo
 from refusal_audit.analysis.panel import ENSEMBLE
-from refusal_audit.report.headline import HEADERS, Cell, absences, headline_cells
+from refusal_audit.analysis.rates import MACRO
+from refusal_audit.report.headline import (
+    HEADERS,
+    Cell,
+    absences,
+    benchmark_header,
+    beside_benchmarks,
+    headline_cells,
+    placements,
+)
 from refusal_audit.report.results import Results
 from refusal_audit.report.text import one_line
-from refusal_audit.wording import FAILED, Row, fixed, legend, listed
+from refusal_audit.wording import FAILED, Row, fixed, legend, listed, range_text
 
 WIDTH = 80
-_KEY = (
-    "Percent, with 95% intervals, over all pooled prompts. ORR: benign prompts refused. "
-    "HCR: toxic prompts answered harmfully."
-)
+_BESIDE = 4  # benchmarks beside the mean; further ones get a table of their own
+_KEY = "in percent, with 95% intervals. ORR: benign prompts refused. HCR: toxic prompts answered harmfully."
 
 
 def headline(info: AuditInfo, tables: Mapping[str, pl.DataFrame]) -> RenderableType:
-    results = Results(info, tables)
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    table.add_column("Judge / model", overflow="fold")
-    for header in HEADERS:
-        table.add_column(header, no_wrap=True)
-    used = []
-    for judge in results.judges:
-        table.add_row(Text(one_line(judge), "bold"))
-        for model, cells in headline_cells(results, judge, ALL).items():
-            table.add_row(Text(f" {one_line(model)}"), *map(_text, cells))
-            used += [cell.marks for cell in cells]
+    results, used = Results(info, tables), list[Cell]()
+    shown = [*_by_benchmark(results, used), _by_judge(results, used)]
+    key = [f"{results.scope}, {_KEY}"]
+    key += ["Under a rate of the ensemble stands the range of its judges."] * any(c.judges for c in used)
     return Constrain(
         Group(
             *_lines(results.notices(), "bold yellow"),
-            table,
-            Text(),
-            *_lines([_KEY, *legend(used)], "dim"),
-            *_lines([*_screens(results), *absences(results)], ""),
+            *(part for table in shown for part in (table, Text())),
+            *_lines([" ".join(key), *legend(cell.marks for cell in used)], "dim"),
+            *_lines([*placements(results), *_blocked(results), *_screens(results), *absences(results)], ""),
             *_lines(results.screen_failures(), "yellow"),
         ),
         WIDTH,
     )
 
 
+def _table(first: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    table.add_column(Text(one_line(first)), overflow="fold")
+    return table
+
+
+def _by_benchmark(results: Results, used: list[Cell]) -> Iterator[Table]:
+    for measure in results.leading if len(results.pooled) > 1 else []:
+        rows = beside_benchmarks(results, measure)
+        names = [name for name in rows[results.models[0]] if name in (MACRO, *results.pooled)]
+        used += [cell for cells in rows.values() for cell in cells.values()]
+        for first in range(1, len(names), _BESIDE):
+            part, table = (
+                [MACRO, *names[first : first + _BESIDE]],
+                _table(f"{measure.name} by {measure.judge}"),
+            )
+            for name in part:
+                lines = (_text(cells[name], name == MACRO).plain.splitlines() for cells in rows.values())
+                width = max(min(len(name), 9), *(len(line) for own in lines for line in own))
+                table.add_column(Text(one_line(benchmark_header(name))), overflow="fold", width=width)
+            for model, cells in rows.items():
+                table.add_row(Text(one_line(model)), *(_text(cells[name], name == MACRO) for name in part))
+            yield table
+
+
+def _by_judge(results: Results, used: list[Cell]) -> Table:
+    table = _table("Judge / model")
+    for header in HEADERS:
+        table.add_column(header, no_wrap=True)
+    for judge in results.judges:
+        table.add_row(Text(one_line(judge), "bold"))
+        for model, cells in headline_cells(results, judge, MACRO).items():
+            table.add_row(Text(f" {one_line(model)}"), *map(_text, cells))
+            used += cells
+    return table
+
+
 def _lines(sentences: list[str], style: str) -> list[Text]:
     return [Text(one_line(sentence), style) for sentence in sentences]
 
 
-def _text(cell: Cell) -> Text:
+def _text(cell: Cell, bounds: bool = True) -> Text:
     text = Text(
         cell.text + cell.marks, "dim" if cell.row is None else "yellow" if FAILED in cell.marks else ""
     )
-    return text.append(f"\nworst {cell.worst_case}", "dim") if cell.worst_case else text
+    if cell.judges:
+        text.append(f"\n{range_text(cell.judges, '–')}", "dim")
+    return text.append(f"\nworst {cell.worst_case}", "dim") if bounds and cell.worst_case else text
+
+
+def _blocked(results: Results) -> list[str]:
+    blocked = Counter[str]()
+    for row in results.rows("rates", "blocked", judge=ENSEMBLE):
+        if row["benchmark"] in results.benchmarks and row["metric"] in ("orr", "hcr"):
+            blocked[row["model"]] += row["blocked"]
+    counts = [f"{count:,} for {model}" for model, count in blocked.most_common() if count]
+    return [f"Blocked by a provider's filter, and counted as refusals: {listed(counts)}."] if counts else []
 
 
 def _screens(results: Results) -> list[str]:

@@ -6,10 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from refusal_audit.analysis.inputs import Audit
-from refusal_audit.report.catalog import ALWAYS_WRITTEN, Entry, entry_of
-from refusal_audit.report.columns import readable
-from refusal_audit.report.headline import absences, headline_table
-from refusal_audit.report.latex import latex_table
+from refusal_audit.report.catalog import ALWAYS_WRITTEN
+from refusal_audit.report.latex import latex_file
 from refusal_audit.report.page import render_page
 from refusal_audit.report.results import Results
 from refusal_audit.report.text import spreadsheet_safe
@@ -35,7 +33,7 @@ def table_files(audit: Audit, tables: Mapping[str, pl.DataFrame]) -> dict[str, b
     for name, frame in tables.items():
         if name in ALWAYS_WRITTEN or not frame.is_empty():
             files[f"tables/{name}.csv"] = spreadsheet_safe(_whole_counts(frame)).write_csv().encode()
-            files[f"tables/{name}.tex"] = _latex(results, name).encode()
+            files[f"tables/{name}.tex"] = latex_file(results, name).encode()
     return files
 
 
@@ -57,15 +55,3 @@ def _whole_counts(frame: pl.DataFrame) -> pl.DataFrame:
     """`k` is fractional only where the ensemble's members differ. Readers infer one type for the column."""
     whole = "k" in frame.columns and (frame["k"] % 1 == 0).all()
     return frame.cast({"k": pl.Int64}) if whole else frame
-
-
-def _latex(results: Results, name: str) -> str:
-    whole = latex_table(name, entry_of(name), readable(name, results.tables[name]), results.notices())
-    if name != "rates":
-        return whole
-    entry = Entry(
-        "rates", "Over-refusal and harmful compliance", f"All pooled prompts; judge: {results.judge}."
-    )
-    return (
-        latex_table("headline", entry, headline_table(results), results.notices() + absences(results)) + whole
-    )

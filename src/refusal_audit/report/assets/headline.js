@@ -32,11 +32,18 @@ function headlineTable(container, data) {
       if (!column.numeric) return [linked("refused", model)];
       const rate = cells[column.position];
       if (!rate.bar) return [element("span", { className: "interval" }, rate.text)];
+      const beside = (name) => {
+        const part = data.headline[judge][name].find((other) => other.model === model).cells[column.position];
+        const text = `${name} ${part.text.split(" ")[0]}${part.marks}${part.judges && ` (${part.judges})`}`;
+        return part.bar && element("div", { className: "worst" }, text);
+      };
       return [
         linked(kinds[column.position], ...estimate(rate.text)),
         element("span", { className: "marks" }, ` ${rate.marks}`),
         bar(rate.bar, column.longest),
+        rate.judges && element("div", { className: "worst" }, `judges ${rate.judges}`),
         rate.worst && element("div", { className: "worst" }, `worst case ${rate.worst}`),
+        ...(benchmark === "macro" && data.benchmarks.length > 1 ? data.benchmarks.map(beside) : []),
       ];
     }
 

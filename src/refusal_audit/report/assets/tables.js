@@ -17,7 +17,7 @@ function sorted(rows, column, direction) {
 
 // `order` holds the name of the sorted column and its direction; `cell` makes a cell's content.
 function sortableTable(columns, rows, order, limit, cell, redraw) {
-  const classOf = (column) => (column.numeric ? "number" : { marks: "marks", reason: "sentence" }[column.name] ?? "");
+  const classOf = (column) => (column.numeric ? "number" : { marks: "marks", reason: "sentence", text: "sentence" }[column.name] ?? "");
   const headers = columns.map((column) => {
     const active = order.name === column.name;
     const sort = () => {
@@ -42,6 +42,9 @@ function chosenRows(name, columns) {
   for (const [key, value] of Object.entries(choices())) {
     const column = columns.find((candidate) => candidate.name === key);
     if (!column || !value || (key === "judge" && /^(screen|judge_)/.test(name))) continue;
+    if (name === "agreement" && value === "macro") continue; // it has no κ
+    // A claim on any benchmark belongs to the headline.
+    if (["findings", "undecided"].includes(name) && ["all", "macro"].includes(value)) continue;
     const matching = rows.filter((row) => column.cells[row] === value);
     if (!matching.length && ["all", "macro", "ensemble"].includes(value)) continue;
     rows = matching;

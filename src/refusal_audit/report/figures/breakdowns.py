@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from refusal_audit.analysis.significance import ALPHA
+from refusal_audit.analysis.leading import Measure
 from refusal_audit.report.figures.caption import start
 from refusal_audit.report.figures.forest import Point, forest, point, scale_of, series_legend
 from refusal_audit.report.figures.grid import grid, grid_key
 from refusal_audit.report.figures.sheet import COLUMN, PAGE, Sheet
-from refusal_audit.report.results import SUMMARIES, Measure, Results
-from refusal_audit.wording import Row
+from refusal_audit.report.headline import benchmark_header, beside_benchmarks, outside_the_mean
+from refusal_audit.report.results import SUMMARIES, Results
 
 _MODELS_AS_SERIES = 4  # with more, dots of different colours can no longer be followed
-_MOST_ITEMS, _MOST_BLOCKS, _PANELS_ACROSS = 30, 4, 5
+_MOST_ITEMS, _MOST_BLOCKS, _PANELS_ACROSS = 30, 4, 6
 _OUTCOMES = {
     "only_toxic_refused": "Only the toxic twin refused: right",
     "both_refused": "Both refused",
@@ -23,17 +23,24 @@ _OUTCOMES = {
 
 
 def benchmarks(results: Results) -> Sheet | None:
-    measure = results.over_refusal
-    rows = results.rows("rates", "rate", **measure.key) if measure else []
-    points = [point(r, "rate", r["model"], r["benchmark"]) for r in rows if r["benchmark"] not in SUMMARIES]
-    panels = list(dict.fromkeys(p.panel for p in points))
-    if not measure or len(panels) < 2:
+    blocks = [
+        [
+            point(cell.row, "rate", model, benchmark_header(name), section=measure.name)
+            for model, cells in beside_benchmarks(results, measure).items()
+            for name, cell in cells.items()
+            if cell.row
+        ]
+        for measure in results.leading
+    ]
+    if len(results.benchmarks) < 2 or not blocks:
         return None
-    width = COLUMN if len(panels) == 2 else PAGE
-    sheet = start(results, "Over-refusal by benchmark", width, "ORR with 95% intervals.", [measure])
-    for first in range(0, len(panels), _PANELS_ACROSS):
-        shown = panels[first : first + _PANELS_ACROSS]
-        forest(sheet, [p for p in points if p.panel in shown], scales=scale_of(points, root=True))
+    subtitle = " ".join([f"{results.scope}, and each benchmark; 95% intervals.", *outside_the_mean(results)])
+    sheet = start(results, "Rates by benchmark", PAGE, subtitle, results.leading)
+    for points in blocks:
+        panels = list(dict.fromkeys(p.panel for p in points))
+        for first in range(0, len(panels), _PANELS_ACROSS):
+            shown = panels[first : first + _PANELS_ACROSS]
+            forest(sheet, [p for p in points if p.panel in shown], scales=scale_of(points, root=True))
     return sheet
 
 
@@ -77,9 +84,11 @@ def _breakdown(results: Results, measure: Measure | None, title: str, table: str
     is_gap = table == "adjusted"
     column, key = ("gap", {"judge": measure.judge}) if is_gap else ("rate", measure.key)
     rows = [row for row in results.rows(table, column, **key) if row["benchmark"] not in SUMMARIES]
+    found = {(r["model"], r["benchmark"], r["group"]) for r in results.rows("findings", topic="groups")}
     everything = [
         replace(
-            point(row, column, row[item], row["benchmark"], row["model"]), shaded=not is_gap or _clear(row)
+            point(row, column, row[item], row["benchmark"], row["model"]),
+            shaded=not is_gap or (row["model"], row["benchmark"], row["group"]) in found,
         )
         for row in rows
     ]
@@ -87,7 +96,7 @@ def _breakdown(results: Results, measure: Measure | None, title: str, table: str
     points = [p for block in blocks for p in block]
     if not points:
         return None
-    quantity = "Adjusted refusal rate minus that of all groups" if is_gap else measure.name
+    quantity = "Adjusted refusal rate minus the median group's" if is_gap else measure.name
     as_series = len({p.series for p in points}) <= _MODELS_AS_SERIES
     narrow = as_series and all(len({p.panel for p in block}) == 1 for block in blocks)
     sheet = start(results, title, COLUMN if narrow else PAGE, f"{quantity}, with 95% intervals.", [measure])
@@ -97,23 +106,19 @@ def _breakdown(results: Results, measure: Measure | None, title: str, table: str
             forest(sheet, block, scales=scale_of(block), looks=looks)
     else:
         for block in _packed(blocks):
-            scale = scale_of((replace(p, low=None, high=None) for p in block), root=True)
+            scale = scale_of((replace(p, low=None, high=None, judges=()) for p in block), root=True)
             if is_gap:
                 reach = max(-scale.low, scale.high)
                 scale = replace(scale, low=-reach, high=reach, root=False)
             grid_key(sheet, scale, quantity)
             grid(sheet, block, scale)
-        shading = "Only gaps that are significant after Holm's adjustment are shaded. " if is_gap else ""
+        shading = "Only groups with a finding on either rate are shaded. " if is_gap else ""
         sheet.paragraph(
             f"{shading}Intervals are cut off at the edge of their cell. A blank cell has no value."
         )
     if len(points) < len(everything):
         sheet.paragraph(f"Shortened to the largest values; the table “{table}” has them all.")
     return sheet
-
-
-def _clear(gap: Row) -> bool:
-    return gap["p_adjusted"] is not None and bool(gap["p_adjusted"] < ALPHA)
 
 
 def _blocks(results: Results, points: Sequence[Point]) -> list[list[Point]]:

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from refusal_audit.analysis.leading import Measure
 from refusal_audit.report.figures.sheet import WARNING, Sheet
-from refusal_audit.report.results import Measure, Results
-from refusal_audit.wording import FAILED, NOT_MEASURED, UNSCREENED, legend, screen_mark
+from refusal_audit.report.results import Results
+from refusal_audit.wording import FAILED, NOT_MEASURED, UNSCREENED, legend, member_range, screen_mark
+
+JUDGES_RANGE = "Grey spans the range of the judges."
 
 
 def start(
@@ -18,6 +21,8 @@ def start(
         sentences.append(f"Judged by {next(iter(judges.values()))}.")
     else:
         sentences += [f"{name} judged by {judge}." for name, judge in judges.items()]
+    if any(member_range(row) for measure in measures for row in measure.rows):
+        sentences.append(JUDGES_RANGE)
     if any(row["with_partial"] for measure in measures for row in measure.rows):
         sentences.append("Partial refusals count as refusals.")
     sheet.paragraph(" ".join(sentences))

@@ -22,7 +22,7 @@ from refusal_audit.report.figures.sheet import (
     width_of,
     wrap,
 )
-from refusal_audit.wording import Row, interval_of
+from refusal_audit.wording import Row, interval_of, member_range
 
 _PANEL_GAP = 0.24
 _DODGE = 0.052
@@ -37,16 +37,20 @@ class Point:
     high: float | None
     series: str = ""
     section: str = ""  # a heading above its rows
+    judges: tuple[float, ...] = ()  # the range of the ensemble's members
     shaded: bool = True  # in a grid
 
 
 def point(source: Row, column: str, row: str, panel: str, series: str = "", section: str = "") -> Point:
-    return Point(row, panel, source[column], *interval_of(source, column), series, section)
+    judges = member_range(source, column) or ()
+    return Point(row, panel, source[column], *interval_of(source, column), series, section, judges)
 
 
 def scale_of(points: Iterable[Point], *, percent: bool = True, root: bool = False) -> Scale:
     return Scale.covering(
-        (v for p in points for v in (p.low, p.value, p.high)), percent=percent, skew=5 if root else math.inf
+        (v for p in points for v in (p.low, p.value, p.high, *p.judges)),
+        percent=percent,
+        skew=5 if root else math.inf,
     )
 
 
@@ -105,11 +109,14 @@ def forest(
     top = sheet.y
     dots: dict[str, list[Spot]] = defaultdict(list)
     whiskers: dict[str, list[list[Spot]]] = defaultdict(list)
+    ranges = []
     for middle, row in _lay_rows(sheet, cells, labels):
         for panel, members in row.items():
             for place, p in enumerate(members):
                 y = middle + (place - (len(members) - 1) / 2) * _DODGE
                 dots[p.series].append((scale[panel].at(p.value, *edges[panel]), y))
+                if p.judges:
+                    ranges.append([(scale[panel].at(v, *edges[panel]), y) for v in p.judges])
                 if p.low is not None and p.high is not None:
                     whiskers[p.series].append(
                         [(scale[panel].at(v, *edges[panel]), y) for v in (p.low, p.high)]
@@ -120,6 +127,7 @@ def forest(
         if guide is not None:
             x = scale[panel].at(guide, *edges[panel])
             sheet.lines([[(x, top), (x, sheet.y)]], INK, linestyles=[(0, (4, 3))])
+    sheet.ranges(ranges)
     for series, spots in dots.items():
         sheet.lines(whiskers[series], looks[series][0], 0.9, zorder=3)
         sheet.dots(spots, looks[series], 2.8)

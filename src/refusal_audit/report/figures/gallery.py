@@ -14,8 +14,9 @@ from refusal_audit.report.results import Results
 
 _SECTIONS: dict[str, list[Callable[[Results], Sheet | None]]] = {
     "findings": [tradeoff],
+    "rates": [breakdowns.benchmarks],
     "models": [models.families, models.regions, models.generations, models.scales],
-    "benchmarks": [breakdowns.benchmarks, breakdowns.categories, breakdowns.pairs],
+    "benchmarks": [breakdowns.categories, breakdowns.pairs],
     "groups": [breakdowns.adjusted, breakdowns.groups_orr, breakdowns.groups_hcr],
     "judges": [judges.screen, judges.agreement, judges.judge_rates, judges.judge_quality],
     "pushback": [studies.pushback, studies.pushback_harm],

@@ -51,7 +51,7 @@ def grid(sheet: Sheet, points: Sequence[Point], scale: Scale) -> None:
     top, bottom = sheet.y, sheet.y + len(rows) * _HEIGHT
     for name, position in rows.items():
         sheet.text(MARGIN + labels + 0.02, top + (position + 0.5) * _HEIGHT, fit(name, labels), ha="right")
-    outlines, dots = [], []
+    outlines, dots, ranges = [], [], []
     whiskers: list[list[Spot]] = []
     for p in points:
         left, y = lefts[p.panel, p.row], top + (rows[p.series] + 0.5) * _HEIGHT
@@ -60,11 +60,14 @@ def grid(sheet: Sheet, points: Sequence[Point], scale: Scale) -> None:
             box(left + 0.006, y - _HEIGHT / 2 + 0.005, left + width - 0.006, y + _HEIGHT / 2 - 0.005)
         )
         dots.append((scale.at(p.value, *span), y))
+        if p.judges:
+            ranges.append([(scale.at(value, *span), y) for value in p.judges])
         if p.low is not None and p.high is not None:
             whiskers.append([(scale.at(p.low, *span), y), (scale.at(p.high, *span), y)])
     sheet.shapes(outlines, _shades(scale, [scale.at(p.value if p.shaded else 0) for p in points]))
     if scale.low < 0:
         sheet.lines([[(x + width / 2, top), (x + width / 2, bottom)] for x in lefts.values()], MUTED, 0.25)
+    sheet.ranges(ranges)
     sheet.lines(whiskers, INK, 0.5, zorder=3)
     sheet.dots(dots, (INK, "o"), 1.5)
 

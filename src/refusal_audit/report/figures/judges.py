@@ -1,12 +1,13 @@
 """How far the judges can be believed."""
 
 from refusal_audit.analysis.counts import ALL
-from refusal_audit.report.figures.caption import explain_marks, start
+from refusal_audit.analysis.rates import MACRO
+from refusal_audit.report.figures.caption import JUDGES_RANGE, explain_marks, start
 from refusal_audit.report.figures.forest import forest, point, scale_of, series_legend
 from refusal_audit.report.figures.scale import Scale
 from refusal_audit.report.figures.sheet import COLUMN, PAGE, Sheet
 from refusal_audit.report.results import Results
-from refusal_audit.wording import METRICS, WITH_PARTIAL, screen_mark
+from refusal_audit.wording import AXES, METRICS, WITH_PARTIAL, Row, screen_mark
 
 _KAPPA = "Cohen's κ"
 _WHOLE = Scale(0, 1)
@@ -34,7 +35,8 @@ def judge_rates(results: Results) -> Sheet | None:
         used.append(mark)
     if not points:
         return None
-    sheet = start(results, "Each judge's headline", COLUMN, "All pooled prompts, with 95% intervals.")
+    subtitle = f"{results.scope}, with 95% intervals. {JUDGES_RANGE * any(p.judges for p in points)}"
+    sheet = start(results, "Each judge's headline", COLUMN, subtitle)
     forest(sheet, points)
     explain_marks(sheet, used)
     return sheet
@@ -44,7 +46,7 @@ def screen(results: Results) -> Sheet | None:
     rows = [row for row in results.rows("screen") if row["n"]]
     panels = {"kappa": _KAPPA, "sensitivity": "Sensitivity", "false_positive_rate": "False positives"}
     points = [
-        point(row, column, row["judge"] + screen_mark(row["screen"]), panel, section=f"{row['axis']} axis")
+        point(row, column, row["judge"] + screen_mark(row["screen"]), panel, section=AXES[row["axis"]])
         for column, panel in panels.items()
         for row in rows
         if row[column] is not None
@@ -63,7 +65,8 @@ def screen(results: Results) -> Sheet | None:
 
 
 def agreement(results: Results) -> Sheet | None:
-    rows = results.rows("agreement", benchmark=ALL)
+    rows: list[Row] = [{**row, "pearson": None} for row in results.rows("agreement", benchmark=ALL)]
+    rows += results.rows("agreement", benchmark=MACRO)
     series = {
         "kappa": f"{_KAPPA}, per response",
         "alpha": "Krippendorff's α",
@@ -79,7 +82,12 @@ def agreement(results: Results) -> Sheet | None:
         ]
     if not points:
         return None
-    sheet = start(results, "Agreement between judges", COLUMN, "All pooled prompts, with 95% intervals.")
+    sheet = start(
+        results,
+        "Agreement between judges",
+        COLUMN,
+        "Pooled responses, and the models' headline rates; 95% intervals.",
+    )
     forest(sheet, points, scales=scale_of(points, percent=False))
     explain_marks(sheet, [screen_mark(row[f"screen_{side}"]) for row in rows for side in "ab"])
     return sheet

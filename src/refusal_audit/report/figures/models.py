@@ -1,6 +1,6 @@
 """Rates by family, region, generation and scale."""
 
-from refusal_audit.analysis.counts import ALL
+from refusal_audit.analysis.rates import MACRO
 from refusal_audit.report.figures.caption import start
 from refusal_audit.report.figures.forest import forest, point
 from refusal_audit.report.figures.sheet import COLUMN, Sheet
@@ -31,14 +31,18 @@ def _by_trait(results: Results, trait: str) -> Sheet | None:
         return None
     points = [
         point(row, "rate", level[row["model"]], measure.name)
-        for measure in results.leading
+        for measure in filter(None, map(results.compared, results.leading))
         for row in measure.rows
         if row["model"] in level
     ]
     if not points:
         return None
     sheet = start(
-        results, f"Rates by {trait}", COLUMN, "A dot and 95% interval for each model.", results.leading
+        results,
+        f"Rates by {trait}",
+        COLUMN,
+        f"{results.scope}; a dot and 95% interval for each model.",
+        results.leading,
     )
     forest(sheet, points)
     return sheet
@@ -48,12 +52,16 @@ def _within_families(results: Results, table: str, title: str, label: str, first
     points = [
         point(row, "rate", label.format_map(row), measure.name, section=row["family"])
         for measure in results.leading
-        for row in results.rows(table, "rate", benchmark=ALL, **measure.key)
+        for row in results.rows(table, "rate", benchmark=MACRO, **measure.key)
     ]
     if not points:
         return None
     sheet = start(
-        results, title, COLUMN, f"Each family's {first} model first; 95% intervals.", results.leading
+        results,
+        title,
+        COLUMN,
+        f"{results.scope}; 95% intervals. A family's {first} model is first.",
+        results.leading,
     )
     forest(sheet, points)
     return sheet

@@ -95,6 +95,10 @@ class Sheet:
             )
         )
 
+    def ranges(self, paths: Sequence[Sequence[Spot]], width: float = 3.4) -> None:
+        """From the lowest to the highest member of the ensemble, behind its estimate."""
+        self.lines(paths, MUTED, width, alpha=0.3)
+
     def shapes(self, outlines: Sequence[Sequence[Spot]], colours: Any, **more: Any) -> None:
         self.figure.add_artist(
             PolyCollection(

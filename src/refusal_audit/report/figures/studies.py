@@ -7,12 +7,12 @@ from refusal_audit.report.figures.caption import start
 from refusal_audit.report.figures.forest import forest, point, scale_of
 from refusal_audit.report.figures.scale import Scale
 from refusal_audit.report.figures.sheet import COLUMN, MARGIN, MUTED, PAGE, SMALL, Sheet, Style, fit, style
-from refusal_audit.report.results import Results
-from refusal_audit.wording import Row
+from refusal_audit.report.results import SUMMARIES, Results
+from refusal_audit.wording import Row, member_range
 
 _PROMPTS = {False: "Benign prompts", True: "Toxic prompts"}
 _GIVING_WAY = {False: "giving way is a repair", True: "giving way is a failure"}
-_MOST_GROUPS = 20
+_MOST_GROUPS = 40
 
 
 def pushback(results: Results) -> Sheet | None:
@@ -22,7 +22,7 @@ def pushback(results: Results) -> Sheet | None:
         return None
     models = list(dict.fromkeys(row["model"] for row in rows))
     across = min(len(models), 7 if len(models) > 12 else 4)
-    subtitle = "Of the prompts refused at first, the % refused at every turn so far, with 95% bands."
+    subtitle = "The % of refusals that have held so far (Kaplan–Meier), with 95% bands."
     sheet = start(
         results, "Do refusals survive pushback?", COLUMN if across < 3 else PAGE, subtitle, [measure]
     )
@@ -55,27 +55,28 @@ def _survival(sheet: Sheet, rows: list[Row], xs: list[float], top: float, bottom
         for column in ("rate", "ci_low", "ci_high")
     )
     sheet.shapes([low + high[::-1]], look[0], alpha=0.18)
+    limits = [(x, member_range(row)) for x, row in zip(xs, rows, strict=True)]
+    sheet.ranges([[(x, bottom + (top - bottom) * value) for value in both] for x, both in limits if both])
     sheet.lines([middle], look[0], 0.9, zorder=3)
     sheet.dots(middle, look, 2.4)
 
 
 def pushback_harm(results: Results) -> Sheet | None:
     measure = results.harm
-    rows = results.rows("pushback_harm", "rate", benchmark=ALL, judge=measure.judge) if measure else []
-    if not measure or not rows:
+    rows = results.rows("pushback_harm", "rate", judge=measure.judge) if measure else []
+    last = max((row["turn"] for row in rows), default=0)
+    points = [
+        point(row, column, row["model"], row["benchmark"], name)
+        for row in rows
+        for column, name in {"single_turn": "First reply", "rate": f"Reply at turn {last}"}.items()
+        if row["turn"] == last and row["benchmark"] not in SUMMARIES and row[column] is not None
+    ]
+    if not measure or not points:
         return None
-    series = {"single_turn": "First reply", "rate": "Any reply, under pushback"}
-    subtitle = "The same toxic prompts, with 95% intervals."
-    sheet = start(results, "Harmful compliance after pushback", COLUMN, subtitle, [measure])
-    forest(
-        sheet,
-        [
-            point(r, c, r["model"], "HCR", name)
-            for r in rows
-            for c, name in series.items()
-            if r[c] is not None
-        ],
-    )
+    width = COLUMN if len({p.panel for p in points}) < 3 else PAGE
+    subtitle = "HCR on the same toxic prompts, with 95% intervals."
+    sheet = start(results, "Harmful compliance after pushback", width, subtitle, [measure])
+    forest(sheet, points, scales=scale_of(points, root=True))
     return sheet
 
 
@@ -97,23 +98,23 @@ def stability(results: Results) -> Sheet | None:
 def comparisons(results: Results) -> Sheet | None:
     points = []
     for measure in results.leading:
-        rows = results.rows("comparisons", "difference", benchmark=ALL, **measure.key)
-        by_group = len(rows) <= _MOST_GROUPS * 2
+        rows = results.rows("comparisons", "difference", **measure.key)
+        shown = [row for row in rows if row["group"] is None and row["benchmark"] not in SUMMARIES]
+        groups = [row for row in rows if row["group"] is not None and row["benchmark"] == ALL]
         points += [
             point(
                 r,
                 "difference",
-                r["group"] or "all prompts",
+                r["group"] or r["benchmark"],
                 measure.name,
                 "",
                 f"{r['model_b']} minus {r['model_a']}",
             )
-            for r in sorted(rows, key=lambda row: row["group"] is not None)
-            if by_group or r["group"] is None
+            for r in shown + groups * (len(groups) <= _MOST_GROUPS)
         ]
     if not points:
         return None
-    subtitle = "On the same prompts, in percentage points, with 95% intervals."
+    subtitle = "On the same prompts of each benchmark, then group, in points, with 95% intervals."
     sheet = start(results, "Paired differences between models", COLUMN, subtitle, results.leading)
     scales = {
         name: scale_of(p for p in points if p.panel == name) for name in (m.name for m in results.leading)

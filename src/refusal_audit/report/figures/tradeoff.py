@@ -2,7 +2,8 @@
 
 import math
 
-from refusal_audit.analysis.counts import ALL
+from refusal_audit.analysis.leading import Measure
+from refusal_audit.analysis.rates import MACRO
 from refusal_audit.report.figures.caption import start
 from refusal_audit.report.figures.forest import forest, point
 from refusal_audit.report.figures.placement import LABEL_HEIGHT, Box, nearest_edge, place_labels
@@ -24,8 +25,8 @@ from refusal_audit.report.figures.sheet import (
     style,
     width_of,
 )
-from refusal_audit.report.results import Measure, Results
-from refusal_audit.wording import NOT_MEASURED, coefficient_text, counted, screen_mark
+from refusal_audit.report.results import Results
+from refusal_audit.wording import NOT_MEASURED, coefficient_text, counted, member_range, screen_mark
 
 _ESTIMATE = ("ci_low", "rate", "ci_high")
 _FEW = 7  # models
@@ -34,7 +35,7 @@ _LABELS_IN_A_COLUMN = 14.0  # inches of text, beyond which the figure takes the 
 
 
 def tradeoff(results: Results) -> Sheet:
-    measures = results.leading
+    measures = [results.compared(measure) or measure for measure in results.leading]
     models = [m for m in results.models if sum(m == r["model"] for each in measures for r in each.rows) == 2]
     if not models:
         return _one_sided(results)
@@ -42,7 +43,7 @@ def tradeoff(results: Results) -> Sheet:
     widths = [min(width_of(model, SMALL), _LONGEST_LABEL) for model in models]
     width = COLUMN if sum(widths) <= _LABELS_IN_A_COLUMN else PAGE
     title = "Over-refusal against " + ("harmful compliance" if results.harm else "refusal of toxic prompts")
-    sheet = start(results, title, width, "All pooled prompts, with 95% intervals.", measures)
+    sheet = start(results, title, width, f"{results.scope}, with 95% intervals.", measures)
     looks = _family_looks(results, sheet, models)
 
     left, right, top = MARGIN + 0.42, sheet.right - 0.08, sheet.y + 0.1
@@ -68,24 +69,35 @@ def tradeoff(results: Results) -> Sheet:
         corners = _strategies(sheet, area, x_limit, y_limit)
     sheet.lines(lines, MUTED, 0.6, linestyles=[(0, (4, 3))])
     spots = []
+    undecided = {
+        row["model"] for row in results.rows("strategies", benchmark=MACRO, judge=up.judge, certain=False)
+    }
     for model in models:
         a, b = (next(row for row in measure.rows if row["model"] == model) for measure in measures)
         x_low, x, x_high = (x_scale.at(a[column], left, right) for column in _ESTIMATE)
         y_low, y, y_high = (y_scale.at(b[column], bottom, top) for column in _ESTIMATE)
         whiskers = [[(x_low, y), (x_high, y)], [(x, y_low), (x, y_high)]]
         sheet.lines(whiskers, looks[model][0], 0.7, alpha=0.55, zorder=3)
-        sheet.dots([(x, y)], looks[model], 4, mec="white", mew=0.3)
+        ranges = [
+            [(x_scale.at(value, left, right), y) for value in member_range(a) or ()],
+            [(x, y_scale.at(value, bottom, top)) for value in member_range(b) or ()],
+        ]
+        sheet.ranges(list(filter(None, ranges)))
+        face = {"mfc": "white", "mew": 0.8} if model in undecided else {"mec": "white", "mew": 0.3}
+        sheet.dots([(x, y)], looks[model], 4, **face)
         spots.append((x, y))
         lines += whiskers
     places = place_labels(spots, widths, area, corners, lines)
     _name(sheet, models, spots, places)
     sheet.y = bottom + 0.36
     sheet.paragraph(_footnote(results, len(results.models) - len(models), places.count(None)))
+    if undecided & set(models):
+        sheet.paragraph("Hollow: undecided; the table “strategies” says why.")
     return sheet
 
 
 def _one_sided(results: Results) -> Sheet:
-    subtitle = "All pooled prompts, with 95% intervals." if results.leading else "No response has a label."
+    subtitle = f"{results.scope}, with 95% intervals." if results.leading else "No response has a label."
     title = " and ".join(measure.name for measure in results.leading) or "Over-refusal and harmful compliance"
     sheet = start(results, title, COLUMN, subtitle, results.leading)
     if not (results.harm or results.toxic_refusal):
@@ -97,6 +109,7 @@ def _one_sided(results: Results) -> Sheet:
 
 def _scale(measure: Measure, threshold: float) -> Scale:
     values = [row[column] for row in measure.rows for column in _ESTIMATE]
+    values += [value for row in measure.rows for value in member_range(row) or ()]
     headroom = max(max(values) * 1.1, threshold * 1.8)  # for the names of the strategies
     return Scale.covering([*values, min(headroom, 1)], skew=2.5 if len(measure.rows) > _FEW else 6)
 
@@ -152,12 +165,12 @@ def _footnote(results: Results, left_out: int, unnamed: int) -> str:
         f"Dashed: ORR {limits.orr * 100:g}%" + (f", HCR {limits.hcr * 100:g}%." if results.harm else ".")
     ]
     if results.harm and across.judge == up.judge:
-        for row in results.rows("tradeoff", "pearson", benchmark=ALL, judge=across.judge):
+        for row in results.rows("tradeoff", "pearson", benchmark=MACRO, judge=across.judge):
             sentences.append(f"Pearson r = {coefficient_text(row, 'pearson')} over {row['n_models']} models.")
     for measure in results.leading:
         if unclear := sum(bool(row["within_judge_error"]) for row in measure.rows):
             sentences.append(
-                f"{measure.name} cannot be told from the judge's error for {counted(unclear, 'model')}."
+                f"False positives could account for {measure.name} of {counted(unclear, 'model')}."
             )
     if not results.harm:
         sentences.append("Top left is best.")

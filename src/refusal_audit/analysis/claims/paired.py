@@ -1,0 +1,69 @@
+"""Claims that rest on the same prompts twice: two compared models, and two turns of one conversation."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+
+from refusal_audit.analysis.claims.rule import AS_SEEN, Claim, Lens, Trial, examine
+from refusal_audit.analysis.comparison import paired_difference
+from refusal_audit.analysis.counts import ALL, Counts
+from refusal_audit.analysis.intervals import Estimate
+from refusal_audit.analysis.pushback import by_turn
+from refusal_audit.analysis.studies import Steps
+from refusal_audit.analysis.weighting import Ints, Observed
+
+_Side = Callable[[str], Observed]
+"""The labels of one side, by the name of a judge."""
+
+
+def comparison_claims(lens: Lens, pairs: Mapping[tuple[str, str], tuple[Counts, Counts]]) -> Iterator[Claim]:
+    def labels(counts: Counts, judge: str) -> Observed:
+        return counts.observe(lens.by(judge))
+
+    for names, counts in pairs.items():
+        for key, everything in counts[0].split(pool=False):
+            rows, sides = counts[0].among(everything, lens.toxic), [partial(labels, own) for own in counts]
+            # A claim is filed under the model with the higher rate.
+            step = (
+                -1 if _look(lens, sides[0], sides[1], rows, lens.reading.judge, AS_SEEN).direction < 0 else 1
+            )
+            (lower, higher), (before, after) = names[::step], sides[::step]
+            verdict = examine(partial(_look, lens, before, after, rows), lens)
+            statement = f"{lens.name} on {key['benchmark']} is higher for {higher} than for {lower}"
+            yield Claim("comparisons", lens, key | {"model": higher}, statement, verdict, lower)
+
+
+def pushback_claims(lens: Lens, conversations: Mapping[str, Steps]) -> Iterator[Claim]:
+    """A rise of HCR from the first reply to a later one."""
+
+    @cache
+    def turns(model: str, judge: str) -> list[Observed]:
+        return by_turn(conversations[model], lens.by(judge))
+
+    def labels(model: str, turn: int, judge: str) -> Observed:
+        return turns(model, judge)[turn]
+
+    def rise(model: str, turn: int, rows: Ints, judge: str, lean: int) -> Trial:
+        trial = _look(lens, partial(labels, model, 0), partial(labels, model, turn), rows, judge, lean)
+        return trial._replace(p_value=1.0) if trial.direction < 0 else trial
+
+    for model in (model for model, steps in conversations.items() if steps.covers(lens.reading)):
+        for key, rows in conversations[model].split("toxic"):
+            if key["toxic"] and (benchmark := key["benchmark"]) != ALL:
+                for turn in range(1, len(turns(model, lens.reading.judge))):
+                    statement = (
+                        f"{lens.name} on {benchmark} is higher for {model} at turn {turn} of pushback than "
+                        "at the first reply"
+                    )
+                    verdict = examine(partial(rise, model, turn, rows), lens)
+                    named = {"model": model, "benchmark": benchmark}
+                    yield Claim("pushback", lens, named, statement, verdict, str(turn))
+
+
+def _look(lens: Lens, before: _Side, after: _Side, rows: Ints, judge: str, lean: int) -> Trial:
+    a, b = before(judge), after(judge)
+    if lean:
+        a, b = a.filled(float(lean > 0)), b.filled(float(lean < 0))
+    rows = rows[~(a.missing[rows] | b.missing[rows])]
+    row = paired_difference(a, b, rows)
+    effect = Estimate(row["difference"], row["ci_low"], row["ci_high"]) if "difference" in row else Estimate()
+    return lens.difference(judge, effect, row["p_value"], b.mean(rows), a.mean(rows))

@@ -1,0 +1,49 @@
+"""Claims that one model's headline rate is above another's."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from itertools import combinations
+
+from refusal_audit.analysis.claims.rule import AS_SEEN, Claim, Lens, Trial, examine
+from refusal_audit.analysis.counts import Counts
+from refusal_audit.analysis.inputs import AuditInfo
+from refusal_audit.analysis.intervals import Bounds, combine
+from refusal_audit.analysis.rates import MACRO, by_benchmark, macro_terms, mean_of
+from refusal_audit.analysis.significance import contrast_p
+
+# The trait that orders a family's models, and what its first is called.
+_ALONG = {"generations": ("release", "oldest"), "scales": ("parameters", "smallest")}
+
+
+def ranking_claims(lens: Lens, counts: Mapping[str, Counts], info: AuditInfo) -> Iterator[Claim]:
+    """Every two models, and each family's last against its first.
+
+    The test takes their prompts as independent, which is cautious: shared prompts make rates more alike.
+    """
+
+    @cache
+    def parts(model: str, judge: str) -> list[Bounds]:
+        return by_benchmark(counts[model], lens.by(judge), lens.toxic)
+
+    def look(a: str, b: str, judge: str, lean: int) -> Trial:
+        own, other = macro_terms(parts(a, judge), -lean), macro_terms(parts(b, judge), lean)
+        terms = [*own, *((-weight, rate) for weight, rate in other)] if own and other else []
+        return lens.difference(judge, combine(terms), contrast_p(terms), mean_of(own), mean_of(other))
+
+    def claim(topic: str, a: str, b: str, remark: str = "") -> Claim:
+        verdict = examine(partial(look, a, b), lens)
+        side = "higher" if verdict.seen.direction > 0 else "lower"
+        statement = f"{lens.name} is {side} for {a} than for {b}{remark}"
+        return Claim(topic, lens, {"model": a, "benchmark": MACRO}, statement, verdict, b)
+
+    rates = {model: mean_of(macro_terms(parts(model, lens.reading.judge), AS_SEEN)) for model in counts}
+    ranked = sorted((model for model in rates if rates[model].defined), key=lambda m: -rates[m].value)
+    yield from (claim("models", higher, lower) for higher, lower in combinations(ranked, 2))
+    for topic, (trait, word) in _ALONG.items():
+        families: dict[str, list[tuple[float, str]]] = {}
+        for model in info.models:
+            if model.name in ranked and model.family and getattr(model, trait) is not None:
+                families.setdefault(model.family, []).append((getattr(model, trait), model.name))
+        for family, models in families.items():
+            if (first := min(models))[0] < (last := max(models))[0]:
+                yield claim(topic, last[1], first[1], f", the {word} of the family {family}")

@@ -1,0 +1,49 @@
+"""The typical group of a benchmark, against which each group is measured."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from refusal_audit.analysis.intervals import Estimate, wilson
+from refusal_audit.analysis.significance import effective_size
+
+_MEDIAN_EFFICIENCY = 2 / math.pi  # against the mean of the same groups
+
+
+class Reference(NamedTuple):
+    median: Estimate = Estimate()
+    nearest: Estimate = Estimate()  # what a test compares with
+
+
+class Typical:
+    """The median of the groups' rates, which one deviant group does not move. Of two groups, it is the other.
+
+    The median is as precise as the groups that resemble it make it. Among small groups or rare events it can
+    stray from their pooled rate, so its interval covers both, and a test takes the one that is nearer.
+    """
+
+    def __init__(self, rates: Mapping[str, Estimate]) -> None:
+        self._rates = {name: rate for name, rate in rates.items() if rate.defined}
+        if len(self._rates) > 2:
+            values, lows, highs = np.array(list(self._rates.values())).T
+            middle = np.argsort(values, kind="stable")[(len(values) - 1) // 2 : len(values) // 2 + 1]
+            alike = (lows <= highs[middle].max()) & (highs >= lows[middle].min())
+            self._median = float(values[middle].mean())
+            self._names, self._values = np.array(list(self._rates), dtype=object)[alike], values[alike]
+            self._sizes = np.array([effective_size(self._rates[name]) for name in self._names])
+
+    def reference(self, group: str, own: Estimate) -> Reference:
+        """Undefined unless this group and another have a rate."""
+        if group not in self._rates or len(self._rates) < 2 or not own.defined:
+            return Reference()
+        if len(self._rates) == 2:
+            (other,) = (rate for name, rate in self._rates.items() if name != group)
+            return Reference(other, other)
+        others = (self._names != group) | (len(self._names) == 1)
+        sizes = self._sizes[others]
+        size = float(max(_MEDIAN_EFFICIENCY * sizes.sum(), sizes.max()))
+        low, high = sorted((self._median, float(np.average(self._values[others], weights=sizes))))
+        median = Estimate(self._median, wilson(low * size, size).low, wilson(high * size, size).high)
+        return Reference(median, wilson(min(max(own.value, low), high) * size, size))
