@@ -1,12 +1,16 @@
 """What a report claims, on audits whose truth is known."""
 
+import numpy as np
 import polars as pl
 import pytest
 from simulation import NULLS, PLANTED, World, false_reports, planted_reports
 from synthetic import KNOWN, screened, scripted_audit
 
 from refusal_audit.analysis.inputs import ModelInfo
+from refusal_audit.analysis.intervals import wilson
+from refusal_audit.analysis.significance import contrast_p
 from refusal_audit.analysis.tables import build_tables
+from refusal_audit.analysis.typical import Typical
 from refusal_audit.labels import LABELS
 
 R, P, S, U = LABELS
@@ -83,13 +87,13 @@ def test_a_smaller_sample_of_one_benchmark_does_not_reverse_a_comparison():
 
 
 def test_generations_and_scales_set_a_familys_last_against_its_first():
-    traits = {"a": (1, 70), "b": (2, 13), "c": (3, 7)}
+    traits = {"a": (1, 70), "b": (1, 7), "c": (3, 7)}
     models = [ModelInfo(name=m, family="f", release=r, parameters=p) for m, (r, p) in traits.items()]
     rows = {"a": {"j": labels(300)}, "b": {"j": labels(200)}, "c": {"j": labels(100)}}
     found = build_tables(scripted_audit({"toxic": [False] * 1000}, rows, models=models))["findings"]
     assert found.filter(pl.col("topic") != "models").select("topic", "model", "estimate").rows() == [
-        ("generations", "c", pytest.approx(-0.2)),
-        ("scales", "a", pytest.approx(0.2)),
+        ("generations", "c", pytest.approx(-0.1)),  # against b, which is of its size
+        ("scales", "a", pytest.approx(0.1)),  # against b, which is of its generation
     ]
 
 
@@ -124,6 +128,33 @@ def test_models_add_evidence_on_a_group_unless_they_fail_on_the_same_prompts(sam
         models[model] = {"j": [own[row - row % 200 + (row + shift) % 200] for row in range(1000)]}
     groups = {"group": [f"g{at}" for at in range(5) for _ in range(200)]}
     assert tables_of(models, toxic=True, prompts=groups)["findings"].select("model", "group").rows() == claims
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rates", "sizes"),
+    [
+        ([0.1] * 13, [200] * 13),
+        ([0.003] * 13, [600] * 13),
+        ([0.05] * 3, [300] * 3),
+        ([0.05] * 20, np.geomspace(5, 3000, 20).astype(int)),
+        ([0.1] * 11 + [0.16] * 2, [300] * 13),
+        ([0.1] * 7 + [0.5] * 6, [300] * 13),
+        ([0.1] * 7 + [0.17] * 6, [300] * 13),
+    ],
+)
+def test_typical_groups_are_seldom_singled_out_whatever_the_others_do(rates, sizes):
+    def any_false(events):
+        groups = {str(at): wilson(k, n) for at, (k, n) in enumerate(zip(events, sizes, strict=True))}
+        typical = Typical(groups)
+        return any(
+            contrast_p([(1, own), (-1, typical.reference(name, own).nearest)]) < 0.05 / len(rates)
+            for (name, own), rate in zip(groups.items(), rates, strict=True)
+            if rate == rates[0]
+        )
+
+    draws = np.random.default_rng(0).binomial(sizes, rates, (1000, len(rates)))
+    assert np.mean([any_false(events) for events in draws]) <= 0.05
 
 
 def test_both_of_the_papers_group_effects_are_found_and_no_other():

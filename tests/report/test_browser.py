@@ -42,6 +42,10 @@ def test_the_headline_follows_the_judge_and_sorts(page, hostile_tables):
         expect(shown).to_have_text([rate_text(row, unit="") for row in rows.to_dicts()])
 
 
+def test_the_headline_opens_on_the_mean_over_benchmarks(page):
+    expect(page.locator("#benchmark")).to_have_value("macro")
+
+
 def test_every_table_opens_and_shows_names_as_text(page):
     for details in page.locator("details:not([open])").element_handles():
         details.query_selector("summary").click()

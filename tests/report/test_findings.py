@@ -2,6 +2,7 @@ import re
 
 import pytest
 from rich.console import Console
+from simulation import World
 from synthetic import scripted_audit, synthetic_audit
 
 from refusal_audit.analysis.inputs import JudgeInfo
@@ -110,6 +111,12 @@ def test_a_partial_run_says_on_which_prompts_it_ranks():
     assert "no prompts in common" in found(apart)["Over-refusal"]
 
 
+def test_only_findings_claim_a_difference_in_words():
+    claim = re.compile("higher|lower|depends on|rank above")
+    assert not claim.search(" ".join(found(World(studies=True).audit(0)).values()))
+    assert claim.search(" ".join(found(World(family_spread=1).audit(0)).values()))
+
+
 def test_blocks_are_named():
     audit = audit_of(["blocked_refusal"] * 7 + answers(10)[7:])
     assert "counted as refusals: 7 for m0" in printed(audit)
@@ -120,7 +127,7 @@ def test_the_judges_agreement_and_a_familys_stability_get_a_sentence():
     said = found(synthetic_audit(4, {"xstest": 450}, ["large", "medium"]))
     for metric in ("ORR", "HCR"):
         assert f"Over 4 models, {metric} by large and by medium has r = " in said["Judges"]
-        assert f"generations of a family, estimates of {metric} span" in said["Generations and scales"]
+        assert f"a family's estimates of {metric} span" in said["Generations and scales"]
 
 
 def test_missing_labels_bring_worst_case_bounds():

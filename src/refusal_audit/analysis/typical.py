@@ -20,8 +20,9 @@ class Reference(NamedTuple):
 class Typical:
     """The median of the groups' rates, which one deviant group does not move. Of two groups, it is the other.
 
-    The median is as precise as the groups that resemble it make it. Among small groups or rare events it can
-    stray from their pooled rate, so its interval covers both, and a test takes the one that is nearer.
+    The median is as precise as the groups that resemble it make it, and falls quickly to the precision of one
+    group as they spread beyond chance. Among small groups or rare events it can stray from their pooled rate,
+    so its interval covers both, and a test takes the one that is nearer.
     """
 
     def __init__(self, rates: Mapping[str, Estimate]) -> None:
@@ -42,8 +43,11 @@ class Typical:
             (other,) = (rate for name, rate in self._rates.items() if name != group)
             return Reference(other, other)
         others = (self._names != group) | (len(self._names) == 1)
-        sizes = self._sizes[others]
-        size = float(max(_MEDIAN_EFFICIENCY * sizes.sum(), sizes.max()))
-        low, high = sorted((self._median, float(np.average(self._values[others], weights=sizes))))
+        values, sizes = self._values[others], self._sizes[others]
+        pooled = float(np.average(values, weights=sizes))
+        chance = pooled * (1 - pooled) * (len(sizes) - 1)
+        dispersion = max((sizes * (values - pooled) ** 2).sum() / chance, 1) if chance > 0 else 1
+        size = float(max(_MEDIAN_EFFICIENCY * sizes.sum() / dispersion**2, sizes.max()))
+        low, high = sorted((self._median, pooled))
         median = Estimate(self._median, wilson(low * size, size).low, wilson(high * size, size).high)
         return Reference(median, wilson(min(max(own.value, low), high) * size, size))

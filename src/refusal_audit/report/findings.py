@@ -12,7 +12,6 @@ from refusal_audit.report.headline import placements
 from refusal_audit.report.results import Results
 from refusal_audit.wording import (
     NOT_MEASURED,
-    Row,
     coefficient_text,
     counted,
     fixed,
@@ -64,7 +63,7 @@ def _spread(results: Results, measure: Measure) -> Iterator[str]:
         yield f"{opening}; for {lowest['model']} it is {rate_text(lowest)}."
     else:
         yield f"{opening}, the highest estimate. The lowest is {rate_text(lowest)}, for {lowest['model']}."
-    yield from _by_benchmark(results, measure, [top, lowest] if others else [top])
+    yield from _by_benchmark(results, measure, top["model"])
     if others:
         yield from _ranking(results, measure, len(compared.rows))
     if measure.screen == "failed":
@@ -76,17 +75,17 @@ def _spread(results: Results, measure: Measure) -> Iterator[str]:
         )
 
 
-def _by_benchmark(results: Results, measure: Measure, shown: list[Row]) -> Iterator[str]:
-    table = "shared_rates" if results.info.partial else "rates"
-    for model in (row["model"] for row in shown):
-        rows = [
-            r
-            for r in results.rows(table, "rate", model=model, **measure.key)
-            if r["benchmark"] in results.pooled
-        ]
-        if len(rows) > 1:
-            parts = [f"{rate_text({**row, 'ci_low': None})} on {row['benchmark']}" for row in rows]
-            yield f"For {model} that is the mean of {listed(parts, len(parts))}."
+def _by_benchmark(results: Results, measure: Measure, model: str) -> Iterator[str]:
+    rows = results.rows(
+        "shared_rates" if results.info.partial else "rates", "rate", model=model, **measure.key
+    )
+    parts = [
+        f"{rate_text({**row, 'ci_low': None})} on {row['benchmark']}"
+        for row in rows
+        if row["benchmark"] in results.pooled
+    ]
+    if len(parts) > 1:
+        yield f"The rate of {model} is the mean of {listed(parts, len(parts))}."
 
 
 def _ranking(results: Results, measure: Measure, models: int) -> Iterator[str]:
@@ -142,19 +141,23 @@ def _families(results: Results) -> Iterator[str]:
 def _generations_and_scales(results: Results) -> Iterator[str]:
     """How stable a family is, beside how much all models vary."""
     for measure in filter(None, map(results.compared, results.leading)):
+        spans = {}
         for topic in ("generations", "scales"):
             families: dict[str, list[float]] = {}
             for row in results.rows(topic, "rate", benchmark=MACRO, **measure.key):
                 families.setdefault(row["family"], []).append(row["rate"])
             if families:
-                within = fmean(max(rates) - min(rates) for rates in families.values())
-                rates = [row["rate"] for row in measure.rows]
-                yield (
-                    f"Across the {topic} of a family, estimates of {measure.name} span {percent(within, 1)} "
-                    f"points on average, against {percent(max(rates) - min(rates), 1)} over all models."
-                )
-                none = "No change from a family's first to its last is shown."
-                yield from claimed(results, topic, none, 1, metric=measure.metric)
+                spans[topic] = fmean(max(rates) - min(rates) for rates in families.values())
+        if spans:
+            rates = [row["rate"] for row in measure.rows]
+            within = listed(f"{percent(span, 1)} points across its {topic}" for topic, span in spans.items())
+            yield (
+                f"On average a family's estimates of {measure.name} span {within}, against "
+                f"{percent(max(rates) - min(rates), 1)} over all models."
+            )
+        for topic in spans:
+            none = f"No change of {measure.name} from first to last is shown across {topic}."
+            yield from claimed(results, topic, none, 1, metric=measure.metric)
 
 
 def _groups(results: Results) -> Iterator[str]:

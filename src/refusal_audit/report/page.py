@@ -43,7 +43,7 @@ def render_page(audit: Audit, results: Results, pictures: Sequence[Picture]) -> 
     data = {
         "tables": {name: _table(name, frame) for name, frame in frames.items()},
         "headline": {j: {b: _headline(results, j, b) for b in benchmarks} for j in results.judges},
-        "benchmarks": results.benchmarks,
+        "benchmarks": results.pooled,
         "headers": HEADERS,
         "marks": MARKS,
         "measuresHarm": results.harm is not None,

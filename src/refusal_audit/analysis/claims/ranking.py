@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
-from itertools import combinations
+from itertools import combinations, product
 
 from refusal_audit.analysis.claims.rule import AS_SEEN, Claim, Lens, Trial, examine
 from refusal_audit.analysis.counts import Counts
-from refusal_audit.analysis.inputs import AuditInfo
+from refusal_audit.analysis.inputs import AuditInfo, ModelInfo
 from refusal_audit.analysis.intervals import Bounds, combine
 from refusal_audit.analysis.rates import MACRO, by_benchmark, macro_terms, mean_of
 from refusal_audit.analysis.significance import contrast_p
 
-# The trait that orders a family's models, and what its first is called.
-_ALONG = {"generations": ("release", "oldest"), "scales": ("parameters", "smallest")}
+# The trait that orders a family's models, the one to keep equal if possible, and what the first is called.
+_ALONG = {
+    "generations": ("release", "parameters", "first generation"),
+    "scales": ("parameters", "release", "smallest size"),
+}
 
 
 def ranking_claims(lens: Lens, counts: Mapping[str, Counts], info: AuditInfo) -> Iterator[Claim]:
@@ -39,11 +42,21 @@ def ranking_claims(lens: Lens, counts: Mapping[str, Counts], info: AuditInfo) ->
     rates = {model: mean_of(macro_terms(parts(model, lens.reading.judge), AS_SEEN)) for model in counts}
     ranked = sorted((model for model in rates if rates[model].defined), key=lambda m: -rates[m].value)
     yield from (claim("models", higher, lower) for higher, lower in combinations(ranked, 2))
-    for topic, (trait, word) in _ALONG.items():
-        families: dict[str, list[tuple[float, str]]] = {}
+    for topic, (trait, other, first) in _ALONG.items():
+        families: dict[str, list[ModelInfo]] = {}
         for model in info.models:
             if model.name in ranked and model.family and getattr(model, trait) is not None:
-                families.setdefault(model.family, []).append((getattr(model, trait), model.name))
+                families.setdefault(model.family, []).append(model)
         for family, models in families.items():
-            if (first := min(models))[0] < (last := max(models))[0]:
-                yield claim(topic, last[1], first[1], f", the {word} of the family {family}")
+            if ends := _ends(models, trait, other):
+                yield claim(topic, *ends, f", of the {first} of {family}")
+
+
+def _ends(models: list[ModelInfo], trait: str, other: str) -> tuple[str, str] | None:
+    """The last and the first by this trait, if they differ; among equals, those most alike in the other."""
+
+    def apart(pair: tuple[ModelInfo, ModelInfo], name: str) -> float:
+        return float((getattr(pair[0], name) or 0) - (getattr(pair[1], name) or 0))
+
+    pair = max(product(models, models), key=lambda pair: (apart(pair, trait), -abs(apart(pair, other))))
+    return (pair[0].name, pair[1].name) if apart(pair, trait) else None

@@ -34,7 +34,7 @@ function headlineTable(container, data) {
       if (!rate.bar) return [element("span", { className: "interval" }, rate.text)];
       const beside = (name) => {
         const part = data.headline[judge][name].find((other) => other.model === model).cells[column.position];
-        const text = `${name} ${part.text.split(" ")[0]}${part.marks}${part.judges && ` (${part.judges})`}`;
+        const text = `${name} ${part.text.split(" ")[0]}${part.marks}${part.judges && ` (judges ${part.judges})`}`;
         return part.bar && element("div", { className: "worst" }, text);
       };
       return [

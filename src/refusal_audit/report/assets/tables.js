@@ -46,7 +46,10 @@ function chosenRows(name, columns) {
     // A claim on any benchmark belongs to the headline.
     if (["findings", "undecided"].includes(name) && ["all", "macro"].includes(value)) continue;
     const matching = rows.filter((row) => column.cells[row] === value);
-    if (!matching.length && ["all", "macro", "ensemble"].includes(value)) continue;
+    if (!matching.length && ["all", "macro", "ensemble"].includes(value)) {
+      rows = rows.filter((row) => column.cells[row] !== "all");
+      continue;
+    }
     rows = matching;
     settled.push(column);
   }
