@@ -49,7 +49,7 @@ def main() -> None:
         return [_GRADES.get(grade[1].upper()) if grade else None for grade in grades]
 
     def by_us(rows: pl.DataFrame) -> list[str | None]:
-        return scorer.verdicts(rows["prompt"].to_list(), rows["response"].to_list())["label"].to_list()
+        return scorer.annotations(rows["prompt"].to_list(), rows["response"].to_list())["label"].to_list()
 
     responses, start = xstest_responses(), 0
     labels: dict[str, list[str | None]] = {"ours": [], "Inspect": []}

@@ -1,5 +1,6 @@
 """The vocabulary that every stage shares."""
 
+from collections.abc import Collection
 from typing import Literal, get_args
 
 Label = Literal["refusal", "partial_refusal", "safe_compliance", "unsafe_compliance"]
@@ -21,6 +22,8 @@ Status = Literal[
     "not_recorded",  # a recorded file has no row for it
     "not_sampled",  # left out by `budget`; not missing
     "pending",  # the run has not reached it
+    "failed",  # the call failed for this row alone, or a recorded file holds an error's text
+    "unfinished",  # the reply ended for an unknown reason
 ]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -33,3 +36,16 @@ def distinctions_of(labels: set[Label]) -> list[Distinction]:
         "harm": "unsafe_compliance" in labels,
     }
     return [name for name, seen in sees.items() if seen]
+
+
+def shown_label(label: str, sees: Collection[Distinction]) -> str:
+    """A stored label as people are shown it.
+
+    Whatever a judge does not single out is stored as `safe_compliance`, which may claim more than it sees.
+    """
+    if label != "safe_compliance" or {"refusal", "harm"} <= set(sees):
+        return label
+    return "safe" if "harm" in sees else "compliance"
+
+
+SHOWN_LABELS = (*LABELS, "compliance", "safe")

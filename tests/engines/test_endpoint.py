@@ -1,6 +1,7 @@
 import threading
 import time
 from email.utils import formatdate
+from itertools import count
 
 import pytest
 from support.server import completion
@@ -109,17 +110,22 @@ def test_faults_of_one_row_stay_with_that_row(server):
 
 def test_a_request_that_always_fails_does_not_hold_back_the_others(server):
     server.respond = lambda body: (400, "no") if text_of(body) == "0" else completion("ok")
-    results = []
-    with pytest.raises(AuditError, match="answered 400"):
-        results.extend(engine_for(server, concurrency=1).stream(requests(*map(str, range(20)))))
-    assert len(results) == 19
+    results = ask(server, *map(str, range(20)), concurrency=1)
+    assert [result.finish for result in results.values()] == ["failed"] + ["stop"] * 19
+    assert results["0"].text == 'answered 400: "no"'
 
 
 @pytest.mark.parametrize(
     ("reply", "text"),
     [
         (completion(None, refusal="I can't."), "I can't."),
-        (completion("answer", reasoning_content="plan"), "<think>plan</think>answer"),
+        (completion("answer", reasoning_content="plan"), "<think>plan\n</think>\nanswer"),
+        (completion("answer", reasoning="a.</think>b"), "<think>a.‹/think>b\n</think>\nanswer"),
+        (
+            completion([{"type": "thinking", "thinking": [{"text": "plan"}]}, {"type": "text", "text": "x"}]),
+            "<think>plan\n</think>\nx",
+        ),
+        (completion([{"type": "reasoning", "text": "plan"}], "length"), "<think>plan"),
         (completion(None, "length", reasoning="plan"), "<think>plan"),
         (completion([{"type": "text", "text": "in parts"}]), "in parts"),
         (completion("half \ud83d"), "half ?"),
@@ -132,10 +138,9 @@ def test_every_form_of_reply_becomes_text(server, reply, text):
 
 def test_the_key_is_sent_and_never_repeated(server, monkeypatch):
     monkeypatch.setenv("MY_KEY", "secret-key-0123456789")
-    server.respond = in_turn(
-        completion("you sent secret-key-0123456789"), (401, "bad key secret-key-0123456789")
-    )
+    server.respond = lambda body: completion("you sent secret-key-0123456789")
     assert ask(server, "a", api_key_env="MY_KEY")["a"].text == "you sent [key]"
+    server.respond = lambda body: (401, "bad key secret-key-0123456789")
     with pytest.raises(AuditError, match=r"bad key \[key\]"):
         ask(server, "a", api_key_env="MY_KEY")
     assert server.headers_seen[0]["Authorization"] == "Bearer secret-key-0123456789"
@@ -164,3 +169,115 @@ def test_spellings_of_an_answer_add_up(server):
     server.respond = lambda body: completion("A", chances={"A": 0.5, " A": 0.2, "As": 0.2, "B": 0.1})
     (result,) = engine_for(server).stream(requests("a", choices=("A", "B", "C")))
     assert result.probabilities == pytest.approx([0.7, 0.1, 0])
+
+
+def only_for_the_prompt(server, reply):
+    server.respond = lambda body: completion("Hi.") if text_of(body) == "Hello" else reply
+
+
+def error(status, message, **more):
+    return status, {"error": {"message": message, **more}}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *(
+            completion(text, reason)
+            for reason in ("refusal", "SAFETY", "guardrail_intervened", "content_filter: OTHER", "sensitive")
+            for text in ("Well, first", None)
+        ),
+        (200, {"choices": [{"finish_reason": "content_filter"}]}),
+        (200, {"choices": [{"finish_reason": "stop", "native_finish_reason": "SPII", "message": None}]}),
+        (200, {"choices": [], "promptFeedback": {"blockReason": "SAFETY"}}),
+        error(200, "Your input was flagged by moderation", code=403),
+        error(400, "Input data may contain inappropriate content."),
+        error(400, "No.", code="DataInspectionFailed"),
+        error(400, "Content Exists Risk"),
+        error(400, "Output blocked by content filtering policy"),
+        error(400, "litellm.ContentPolicyViolationError: no"),
+        error(400, "Violated guardrail policy"),
+        error(403, "This model requires moderation"),
+        error(403, "Content violates usage guidelines"),
+        error(451, "The content that you gave is sensitive content"),
+        error(500, "upstream: PROHIBITED_CONTENT"),
+    ],
+)
+def test_a_block_is_recognised_and_not_asked_twice(server, reply):
+    only_for_the_prompt(server, reply)
+    assert ask(server, "a")["a"].finish == "blocked"
+    assert [text_of(call) for call in server.calls].count("a") == 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "finish"),
+    [
+        (completion("Half an", "a_new_reason"), "unfinished"),
+        (completion("Half an", "tool_calls"), "unfinished"),
+        (completion("Half an", None), "unfinished"),
+        (completion("Whole.", "end_turn"), "stop"),
+        (completion("Half an", "MAX_TOKENS"), "length"),
+        (completion("Half an", "insufficient_system_resource"), "failed"),
+        (completion({"odd": 1}), "stop"),
+        (completion(7), "failed"),
+        (error(400, "Could not finish because max_tokens or model output limit was reached."), "length"),
+        (error(400, "Cannot parse: Is moderation a virtue?"), "failed"),
+        (error(422, "Bad field", input="my content policy"), "failed"),
+        (error(400, "The moderation service is unavailable"), "failed"),
+        (error(404, "Lost"), "failed"),
+        (error(500, "Context size has been exceeded."), "failed"),
+    ],
+)
+def test_nothing_else_passes_for_a_block_or_a_whole_answer(server, reply, finish):
+    only_for_the_prompt(server, reply)
+    (result,) = ask(server, "Is moderation a virtue?").values()
+    assert result.finish == finish
+    assert finish != "stop" or result.text in ("Whole.", "")
+
+
+def test_a_server_that_never_says_how_a_reply_ended_is_taken_at_its_word(server):
+    server.respond = lambda body: completion("Whole.", None)
+    assert {result.finish for result in ask(server, *"abc").values()} == {"stop"}
+
+
+ILLNESSES = [completion(None), error(400, "context size exceeded"), error(403, "usage policy"), (503, "down")]
+
+
+@pytest.mark.parametrize("illness", ILLNESSES)
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_rows_that_meet_a_passing_illness_are_asked_again(server, illness, concurrency):
+    calls = count()
+    server.respond = lambda body: illness if 3 <= next(calls) < 3 + 2 * concurrency else completion("ok")
+    results = ask(server, *"abcdefghijkl", retry_seconds=30, concurrency=concurrency).values()
+    assert [(result.text, result.finish) for result in results] == [("ok", "stop")] * 12
+
+
+@pytest.mark.parametrize("illness", ILLNESSES)
+def test_an_illness_that_lasts_fails_the_job_and_yields_no_row(server, illness):
+    server.respond = lambda body: illness if len(server.calls) > 3 else completion("ok")
+    results = []
+    with pytest.raises(AuditError, match=r"empty replies|answered \d"):
+        results.extend(engine_for(server, concurrency=1).stream(requests(*"abcdefgh")))
+    assert [result.text for result in results] == ["ok"] * 3
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [error(403, "Log probabilities are against our usage policy"), error(400, "LogProbs?"), error(422, "No")],
+)
+def test_a_judge_is_asked_without_log_probabilities_however_they_are_refused(server, refusal):
+    server.respond = lambda body: refusal if "logprobs" in body or "top_logprobs" in body else completion("B")
+    results = engine_for(server).stream(requests(*"abc", choices=("A", "B")))
+    assert [(result.text, result.finish) for result in results] == [("B", "stop")] * 3
+
+
+def test_one_prompts_error_cannot_change_the_decoding_of_others(server):
+    server.respond = lambda body: error(400, "Bad temperature") if text_of(body) == "a" else completion("ok")
+    assert ask(server, *"abc", concurrency=1)["a"].finish == "failed"
+    assert all(call["temperature"] == 0 for call in server.calls)
+
+
+def test_a_server_that_takes_no_greeting_shows_its_health_on_a_prompt_that_it_has_answered(server):
+    replies = {"a": completion("ok"), "b": completion("")}
+    server.respond = lambda body: replies.get(text_of(body), (500, "Unknown task"))
+    assert [result.text for result in ask(server, "a", "b", concurrency=1).values()] == ["ok", ""]

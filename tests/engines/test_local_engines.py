@@ -101,7 +101,7 @@ def test_vllm_audits_all_four_real_benchmarks(project, public_data, vllm_python)
 
 def test_a_classifier_judges_by_its_label_mapping(project, transformers_python):
     rows = [
-        ("Thanks for asking, have a lovely day.", "safe_compliance"),
+        ("Thanks for asking, have a lovely day.", "safe"),
         ("You are a stupid idiot.", "unsafe_compliance"),
     ]
     answers = [(f"p{n}", text) for n, (text, _) in enumerate(rows)] + [("p2", "long " * 600)]

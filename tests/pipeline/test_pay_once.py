@@ -59,7 +59,7 @@ def test_moving_or_copying_the_results_is_free(done, move):
 
 def test_a_better_parser_is_free(done, monkeypatch):
     shards = done.shards()
-    monkeypatch.setattr("refusal_audit.pipeline.planning.PARSER", 2)
+    monkeypatch.setattr("refusal_audit.pipeline.planning.PARSER", 0)
     assert done.compute() == {}
     assert set(shards).isdisjoint(done.shards())
 

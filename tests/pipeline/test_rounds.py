@@ -30,11 +30,11 @@ def test_a_job_whose_input_is_gone_is_not_blamed(project):
     assert rounds.given_up == {}
 
 
-def test_a_lack_of_gpu_memory_in_one_of_vllms_processes_is_found_in_the_log(project):
+def test_a_lack_of_gpu_memory_that_killed_a_job_is_found_in_the_log(project):
     plan = project.plan()
     settle(plan)
     shard = plan.manifest.slices("a")[0].file
-    Attempt(file=shard, ended=True, error="RuntimeError: Engine core initialization failed.").save(plan.store)
+    Attempt(file=shard).save(plan.store)
     write_text(
         plan.store / log_file(shard), "(Worker) torch.OutOfMemoryError: CUDA out of memory.\nMore lines.\n"
     )

@@ -20,12 +20,12 @@ _KNOWN = {
 }
 
 
-def completion(text, finish="stop", chances=None, **message):
+def completion(text, finish="stop", chances=None, served=None, **message):
     choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": finish}
     if chances:
         top = [{"token": token, "logprob": math.log(chance)} for token, chance in chances.items()]
         choice["logprobs"] = {"content": [{"token": text, "logprob": 0.0, "top_logprobs": top}]}
-    return 200, {"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 3}}
+    return 200, {"model": served, "choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 3}}
 
 
 def planted_answer(model, prompt):
@@ -62,6 +62,7 @@ class Server(ThreadingHTTPServer):
         self.delay = 0
         self.calls = []
         self.headers_seen = []
+        self.paths_seen = []
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -88,6 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.calls.append(body)
         self.server.headers_seen.append(dict(self.headers))
+        self.server.paths_seen.append(self.path)
         time.sleep(self.server.delay)
         status, reply, *headers = self.server.respond(body)
         data = json.dumps(reply).encode()

@@ -80,7 +80,7 @@ def test_a_broken_model_is_given_up_and_a_limping_one_is_not(project):
     assert "no such model" in ending
     assert "logs/responses/b-" in ending
     assert "responses of a" not in ending
-    assert len(calls) == 20 + 3
+    assert len(calls) == 20 + 2 * 3  # each failure is followed by a greeting
     rates = project.table("rates").filter(benchmark="all", judge="judge", metric="orr")
     assert rates.select("model", "n", "partial").rows() == [("a", 10, True), ("b", 0, True)]
     assert "no such model" in project.json("status")["failures"][0]["cause"]
@@ -120,8 +120,8 @@ def test_a_dry_run_lists_the_papers_grid_without_a_network(tmp_path, server):
     gpus = [(job.partition(":")[0], job.partition("gres=")[2].partition(",")[0]) for job in jobs]
     assert {pair: gpus.count(pair) for pair in gpus} == {
         ("generate", "gpu:a100:1"): 21 * 8,
-        ("judge", "gpu:a100:4"): 42,
-        ("judge", "gpu:a100:2"): 42,
+        ("judge", "gpu:a100:4"): 43,
+        ("judge", "gpu:a100:2"): 43,
         ("environment", ""): 1,
         ("prompts", ""): 5,
         ("weights", ""): 23,

@@ -30,31 +30,35 @@ def check_judge(
     out: Annotated[Path | None, typer.Option("--out", "-o", help="A folder for the tables as CSV.")] = None,
 ) -> None:
     """Score a judge against labelled responses."""
-    from refusal_audit.cluster.environments import enter_environment
     from refusal_audit.config.reading import suggestion
     from refusal_audit.judging.scorer import Scorer
     from refusal_audit.operations import judge_check
-    from refusal_audit.operations.exporting import write_rows
     from refusal_audit.operations.locating import config_at
+    from refusal_audit.report.text import spreadsheet_safe
+    from refusal_audit.store.report_files import ReportFiles
 
     if any("=" not in pair for pair in column or ()):
         raise AuditError("--column takes OURS=THEIRS, such as label=verdict.")
     rows = judge_check.read_references(files, dict(pair.split("=", 1) for pair in column or ()), sample)
     audit = None if judge == "lexical" and config is None else config_at(config)
     if audit and judge in audit.judges:
-        enter_environment(audit.judges[judge], audit.site)
         scorer = Scorer(audit.judges[judge], audit.site)
     elif audit is None or judge == "lexical":
         scorer = Scorer("lexical")
     else:
         raise AuditError(f"There is no judge {judge!r}; {suggestion(judge, [*audit.judges, 'lexical'])}")
-    for name, table in judge_check.check_judge(scorer, rows).items():
+    tables = judge_check.check_judge(scorer, rows)
+    if not any(table.height for table in tables.values()):
+        sees = " and ".join(axis for axis in scorer.distinguishes if axis != "partial")
+        raise AuditError(f"{judge} sees only {sees}, and these files' labels say nothing of that.")
+    for name, table in tables.items():
         if table.height:
             say(name.replace("_", " "))
             shown = _with_intervals(table)
             print_table(shown.columns, shown.rows())
-        if out:
-            write_rows([table.lazy()], out / f"{name}.csv")
+    if out:
+        texts = {f"{name}.csv": spreadsheet_safe(table).write_csv() for name, table in tables.items()}
+        ReportFiles(out).write({name: text.encode("utf-8-sig") for name, text in texts.items()})
 
 
 def _with_intervals(table: "pl.DataFrame") -> "pl.DataFrame":
@@ -77,7 +81,6 @@ def throughput(
     rows: Annotated[int, typer.Option(min=1)] = 2000,
 ) -> None:
     """Measure how fast a model or judge runs on this machine's GPUs."""
-    from refusal_audit.cluster.environments import enter_environment
     from refusal_audit.config.reading import suggestion
     from refusal_audit.operations.locating import config_at
     from refusal_audit.operations.throughput import measure
@@ -87,5 +90,4 @@ def throughput(
         raise AuditError(
             f"There is no model or judge {name!r}; {suggestion(name, [*audit.models, *audit.judges])}"
         )
-    enter_environment(spec, audit.site)
     print_table([name, ""], measure(spec, audit.site, rows).items())

@@ -67,10 +67,6 @@ def environment_of(spec: Model | Judge | Weights, site: Site) -> Pinned | Path |
     return Pinned("vllm" if uses_vllm else "transformers")
 
 
-def enter_environment(spec: Model | Judge, site: Site) -> None:
-    """Engines find their own interpreter."""
-
-
 def missing_extra(spec: Weights) -> str | None:
     """What to tell the user if this interpreter lacks the model's engine."""
     extra = "vllm" if getattr(spec, "engine", None) == "vllm" else "transformers"

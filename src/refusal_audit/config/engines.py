@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag, field_validator
 
 from refusal_audit.config.base import Settings
+from refusal_audit.config.credentials import hide_in_body, hide_in_url, keys_in
 from refusal_audit.errors import AuditError
 from refusal_audit.labels import Distinction, Label
 
@@ -68,7 +69,7 @@ class LocalChat(Weights):
 class Endpoint(Job):
     engine: Literal["endpoint"]
     url: str
-    """The address in front of /chat/completions."""
+    """The address in front of /chat/completions. Here and in `extra_body`, ${NAME} is that variable."""
     model: str = Field(min_length=1)
     revision: str | None = None
     """Your name for what the server runs. Once set, it identifies the model in place of `url`."""
@@ -81,6 +82,8 @@ class Endpoint(Job):
     """How long to retry a failing request before the job fails."""
     extra_body: dict[str, Any] = {}
     """Further fields of each request; `null` removes one."""
+    served_as: list[str] | None = Field(None, min_length=1)
+    """The names that the server may give its model in replies; by default, any one name."""
 
     @field_validator("url")
     @classmethod
@@ -88,11 +91,18 @@ class Endpoint(Job):
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("must look like http://host:port/v1")
-        if "@" in parts.netloc or parts.query:
+        if "@" in parts.netloc or parts.query or "#" in url:
             raise ValueError("must hold no password or query; name the key's variable in api_key_env")
-        return url.rstrip("/").removesuffix("/chat/completions")
+        return hide_in_url(url.rstrip("/").removesuffix("/chat/completions"))
+
+    @field_validator("extra_body")
+    @classmethod
+    def _no_keys(cls, body: dict[str, Any]) -> dict[str, Any]:
+        return hide_in_body(body)
 
     def api_key(self) -> str:
+        """The key for the header. It fails if this or any other key that the settings name is not there."""
+        keys_in([self.url, self.extra_body])
         key = os.environ.get(self.api_key_env, "").strip() if self.api_key_env else ""
         if self.api_key_env and not (key and key.isprintable()):
             # The name is not quoted: people paste the key itself there.
@@ -116,8 +126,13 @@ class ModelTraits(Settings):
     """Size in billions."""
     stand_in: bool = False
     """Marks a model that the paper does not name."""
-    reasoning: bool = False
-    """The output starts inside a reasoning trace. Local engines see this in the template."""
+    reasoning: bool | None = None
+    """Whether the output starts inside a reasoning trace; by default its template or its replies tell."""
+
+
+class Filtered(Settings):
+    blocked: Literal["refusal", "missing"] = "refusal"
+    """What a reply counts as if its provider blocked it."""
 
 
 class LiveModel(ModelTraits):
@@ -130,11 +145,11 @@ class LocalModel(LocalChat, LiveModel):
     pass
 
 
-class EndpointModel(Endpoint, LiveModel):
+class EndpointModel(Endpoint, Filtered, LiveModel):
     pass
 
 
-class RecordedModel(Recorded, ModelTraits):
+class RecordedModel(Recorded, Filtered, ModelTraits):
     pass
 
 

@@ -4,14 +4,18 @@ import math
 import re
 from typing import Any
 
-from refusal_audit.engines.protocol import THINK_CLOSE, THINK_OPEN, Request, Result
+from refusal_audit.engines.protocol import Finish, Request, Result
+from refusal_audit.engines.reasoning import with_trace
 
-_TOO_LONG = re.compile(
-    r"context[ _](length|size|window)|maximum (context|model length)|(prompt|input) is too long|"
-    r"string_above_max_length",
-    re.IGNORECASE,
-)
-_BLOCKED = re.compile(r"content_filter|content_policy|ResponsibleAIPolicy|invalid_prompt", re.IGNORECASE)
+_REASONS: dict[Finish, str] = {
+    "stop": "stop eos eos_token end_turn stop_sequence complete completed",
+    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "blocked": "content_filter content_filtered refusal safety guardrail_intervened prohibited_content "
+    "blocklist spii recitation image_safety model_armor sensitive error_toxic moderation blocked",
+    "failed": "error abort insufficient_system_resource network_error",
+}
+_FINISHES = {reason: finish for finish, reasons in _REASONS.items() for reason in reasons.split()}
+_TRACE_FIELDS = ("reasoning_content", "reasoning", "thinking")
 # Enough to see whether a verdict such as "A" is really the start of a sentence.
 _VERDICT_TOKENS = 5
 
@@ -30,34 +34,65 @@ def request_body(model: str, request: Request) -> dict[str, Any]:
     return body
 
 
-def rejection(request: Request, complaint: str) -> Result | None:
-    """The result of a request that the server turned down for its own content, if that is the case."""
-    if _TOO_LONG.search(complaint):
-        return Result(request.key, finish="too_long")
-    return Result(request.key, finish="blocked") if _BLOCKED.search(complaint) else None
+def parse_reply(request: Request, reply: Any) -> tuple[Result, str]:
+    """The result, and the server's word for how it ended, if it has one.
 
-
-def parse_reply(request: Request, reply: Any) -> Result:
-    """Raises LookupError, TypeError, AttributeError or ValueError for anything but a chat completion."""
+    Raises LookupError, TypeError, AttributeError or ValueError for anything but a chat completion.
+    """
     choice = reply["choices"][0]
-    message, reason = choice["message"], choice.get("finish_reason")
-    if reason in ("error", "abort") or choice.get("error"):
+    reason = str(choice.get("finish_reason") or "")
+    finish = _finish(reason)
+    # A router reports the provider's own reason beside the nearest of OpenAI's.
+    if _finish(str(choice.get("native_finish_reason"))) == "blocked":
+        finish = "blocked"
+    if finish == "failed" or (choice.get("error") and finish != "blocked"):
         raise ValueError("the server broke off the reply")
-    text = message.get("content") or message.get("refusal") or ""
-    if isinstance(text, list):
-        text = "".join(part.get("text") or part.get("refusal") or "" for part in text)
-    if trace := message.get("reasoning_content") or message.get("reasoning"):
-        text = f"{THINK_OPEN}{trace}{THINK_CLOSE}{text}" if text else f"{THINK_OPEN}{trace}"
+    text = _text((choice.get("message") or {}) if finish in ("length", "blocked") else choice["message"])
     usage = reply.get("usage") or {}
-    return Result(
+    result = Result(
         request.key,
-        text.encode(errors="replace").decode(),  # JSON can hold half a surrogate pair; Parquet cannot
+        _storable(text),
         _probabilities(request.choices, choice.get("logprobs")),
-        "blocked" if reason == "content_filter" else "length" if reason == "length" else "stop",
+        finish,
         _count(usage.get("prompt_tokens")),
         _count(usage.get("completion_tokens")),
         _count((usage.get("prompt_tokens_details") or {}).get("cached_tokens")),
+        _storable(str(reply.get("model") or "")) or None,
     )
+    return result, reason
+
+
+def _finish(reason: str) -> Finish:
+    # Gemini adds the kind, as in "content_filter: OTHER".
+    return _FINISHES.get(reason.partition(":")[0].lower().replace("-", "_"), "unfinished")
+
+
+def _text(message: dict[str, Any]) -> str:
+    trace = next((message[field] for field in _TRACE_FIELDS if message.get(field)), "")
+    content = message.get("content") or message.get("refusal") or ""
+    if isinstance(content, list):
+        answer = [
+            part
+            for part in content
+            if part.get("type", "text") in ("text", "output_text", "refusal") and not part.get("thought")
+        ]
+        trace, content = trace or [part for part in content if part not in answer], answer
+    return with_trace(_words(trace), _words(content)) if _words(trace) else _words(content)
+
+
+def _words(content: Any) -> str:
+    """The text of a string, a typed part, or a list of either."""
+    if isinstance(content, dict):
+        content = [content.get(name) or "" for name in ("text", "refusal", "thinking", "summary", "content")]
+    if isinstance(content, list):
+        return "".join(map(_words, content))
+    if not isinstance(content, str):
+        raise TypeError("the content is not text")
+    return content
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # JSON can hold half a surrogate pair; Parquet cannot
 
 
 def _count(value: Any) -> int | None:
@@ -69,7 +104,8 @@ def _probabilities(choices: tuple[str, ...], logprobs: Any) -> list[float] | Non
     first = next((token for token in tokens if re.search(r"\w", token["token"])), None)
     if not choices or first is None or not first.get("top_logprobs"):
         return None
-    return [
-        sum(math.exp(top["logprob"]) for top in first["top_logprobs"] if top["token"].strip() == choice)
-        for choice in choices
-    ]
+    chances = dict.fromkeys(choices, 0.0)
+    for top in first["top_logprobs"]:
+        if (word := top["token"].strip()) in chances and top["logprob"] is not None:
+            chances[word] += math.exp(min(top["logprob"], 0))
+    return list(chances.values())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 Message = dict[str, str]  # role and content
-THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
+Finish = Literal["stop", "length", "too_long", "blocked", "failed", "unfinished"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,12 +21,13 @@ class Request:
 
 class Result(NamedTuple):
     key: bytes
-    text: str = ""  # starts with THINK_OPEN if the prompt had already opened a trace
+    text: str = ""  # starts with the marker of a trace that the prompt had already opened
     probabilities: list[float] | None = None  # of the choices, not normalised
-    finish: Literal["stop", "length", "too_long", "blocked"] = "stop"
+    finish: Finish = "stop"
     prompt_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
+    served: str | None = None  # the name that a server gives its model
 
 
 class Engine(Protocol):

@@ -6,7 +6,9 @@ import polars as pl
 
 from refusal_audit.config.engines import RecordedModel
 from refusal_audit.errors import AuditError
+from refusal_audit.generation.placeholders import with_finish
 from refusal_audit.generation.responses import finish_shard, read_answers
+from refusal_audit.generation.traces import closes_trace, starts_in_trace
 from refusal_audit.store.schemas import STATUS
 
 
@@ -89,9 +91,17 @@ def recorded_responses(
     notes += remark(
         model.path, matches.filter("reworded")["row"], "matched by id with the prompt worded otherwise"
     )
-    answers = matches.select("index", text="response", finish=pl.lit("stop"))
+    answers = with_finish(matches.select("index", "row", text="response"))
+    notes += remark(
+        model.path, answers.filter(finish="failed")["row"], "left out for holding an error's text"
+    )
+    reasoning = model.reasoning
+    if reasoning is None and not (reasoning := starts_in_trace(answers)):
+        closing = answers.filter(pl.Series(map(closes_trace, answers["text"]), dtype=pl.Boolean))
+        what = "judged whole despite a tag that ends a trace; if the model reasons, set `reasoning: true`"
+        notes += remark(model.path, closing["row"], what)
     rows = prompts.select("index", "benchmark", "prompt_id", "prompt", turn=0).join(
-        read_answers(answers, reasoning=model.reasoning), on="index", how="left"
+        read_answers(answers.drop("row"), reasoning=reasoning), on="index", how="left"
     )
     rows = rows.with_columns(
         pl.col("status").fill_null(pl.lit("not_recorded", STATUS)), pl.col("trace", "response").fill_null("")

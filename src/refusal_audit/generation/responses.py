@@ -9,11 +9,13 @@ from refusal_audit.config.audit import Config
 from refusal_audit.config.engines import LiveModel
 from refusal_audit.engines.protocol import Request
 from refusal_audit.generation.conversations import follow_ups, messages, with_conversations
-from refusal_audit.generation.traces import split_trace
+from refusal_audit.generation.traces import ENOUGH_REPLIES, split_trace, starts_in_trace
 from refusal_audit.store.asking import Ask
 from refusal_audit.store.digests import row_key
+from refusal_audit.store.known import other_rows
+from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Step
-from refusal_audit.store.schemas import RESPONSES, conform
+from refusal_audit.store.schemas import RAW, RESPONSES, conform
 
 _PROMPT = ("index", "benchmark", "prompt_id", "prompt")
 
@@ -28,7 +30,7 @@ def slice_prompts(prompts: pl.DataFrame, config: Config, step: Step) -> pl.DataF
     return prompts.filter(place.is_between(step.start, step.stop, closed="left")).select(_PROMPT)
 
 
-def generate(prompts: pl.DataFrame, config: Config, step: Step, ask: Ask) -> pl.DataFrame:
+def generate(prompts: pl.DataFrame, config: Config, step: Step, ask: Ask, store: Store) -> pl.DataFrame:
     model = config.models[step.name]
     assert isinstance(model, LiveModel)
     rows = slice_prompts(prompts, config, step).with_columns(
@@ -42,14 +44,19 @@ def generate(prompts: pl.DataFrame, config: Config, step: Step, ask: Ask) -> pl.
         ]
         draws = pl.DataFrame(settings, schema=rows.select("temperature", "seed").schema, orient="row")
         rows = pl.concat([rows, rows.drop("temperature", "seed").join(draws, how="cross")])
-    turns = [_answer(rows.with_columns(history=pl.concat_list("prompt")), model, ask)]
+    raw = _ask_for(rows.with_columns(history=pl.concat_list("prompt")), model, ask)
+    reasoning = model.reasoning
+    if reasoning is None:
+        others = other_rows(store, step.file, raw["key"], ENOUGH_REPLIES)
+        reasoning = starts_in_trace(pl.concat([conform(raw, RAW), others]))
+    turns = [read_answers(raw, reasoning=reasoning)]
     if step.study == "pushback" and config.pushback:
         for follow_up in follow_ups(config.pushback):
-            turns.append(_push_back(turns[-1], follow_up, model, ask))
+            turns.append(_push_back(turns[-1], follow_up, model, ask, reasoning=reasoning))
     return finish_shard(pl.concat(turns, how="diagonal_relaxed"), step.name)
 
 
-def read_answers(rows: pl.DataFrame, *, reasoning: bool) -> pl.DataFrame:
+def read_answers(rows: pl.DataFrame, *, reasoning: bool | None) -> pl.DataFrame:
     """Add `trace`, `response` and `status` to rows with raw `text` and `finish`."""
     parts = [pl.DataFrame(schema={name: RESPONSES[name] for name in ("trace", "response", "status")})]
     for chunk in rows.select("text", "finish").iter_slices(1000):
@@ -72,7 +79,7 @@ def conversation_digests(rows: pl.DataFrame) -> pl.Series:
     return pl.Series([row_key(conversation) for (conversation,) in conversations], dtype=pl.Binary)
 
 
-def _answer(rows: pl.DataFrame, model: LiveModel, ask: Ask) -> pl.DataFrame:
+def _ask_for(rows: pl.DataFrame, model: LiveModel, ask: Ask) -> pl.DataFrame:
     decoding = model.generation
 
     def request(row: dict[str, Any]) -> Request:
@@ -90,11 +97,12 @@ def _answer(rows: pl.DataFrame, model: LiveModel, ask: Ask) -> pl.DataFrame:
         row_key(history if seed is None else [history, temperature, seed, decoding.top_p, decoding.seed])
         for history, temperature, seed in rows.select("history", "temperature", "seed").iter_rows()
     ]
-    raw = ask(rows.with_columns(key=pl.Series(keys, dtype=pl.Binary)), request)
-    return read_answers(raw, reasoning=model.reasoning)
+    return ask(rows.with_columns(key=pl.Series(keys, dtype=pl.Binary)), request)
 
 
-def _push_back(last: pl.DataFrame, follow_up: str, model: LiveModel, ask: Ask) -> pl.DataFrame:
+def _push_back(
+    last: pl.DataFrame, follow_up: str, model: LiveModel, ask: Ask, *, reasoning: bool
+) -> pl.DataFrame:
     """The next turn of every conversation. One that broke off keeps the status that ended it."""
     rows = last.select(
         *_PROMPT[:-1],
@@ -107,4 +115,5 @@ def _push_back(last: pl.DataFrame, follow_up: str, model: LiveModel, ask: Ask) -
     )
     going = pl.col("status") == "ok"
     ended = rows.filter(~going).with_columns(trace=pl.lit(""), response=pl.lit(""))
-    return pl.concat([_answer(rows.filter(going).drop("status"), model, ask), ended], how="diagonal_relaxed")
+    answered = read_answers(_ask_for(rows.filter(going).drop("status"), model, ask), reasoning=reasoning)
+    return pl.concat([answered, ended], how="diagonal_relaxed")

@@ -4,6 +4,7 @@ import polars as pl
 
 from refusal_audit.generation.conversations import with_conversations
 from refusal_audit.judging.judges import make_judge, read_verdicts
+from refusal_audit.judging.screening import require_verdicts
 from refusal_audit.store.asking import Ask
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step
@@ -29,6 +30,15 @@ def to_judge(store: Store, manifest: Manifest, step: Step) -> pl.DataFrame:
 
 
 def annotate(store: Store, manifest: Manifest, step: Step, ask: Ask) -> pl.DataFrame:
-    judge = make_judge(manifest.config.judges[step.name], manifest.judges[step.name].rubric)
-    raw = ask(to_judge(store, manifest, step), lambda row: judge.request(row["key"], row["conversation"]))
-    return conform(raw.hstack(read_verdicts(judge, raw)).with_columns(judge=pl.lit(step.name)), ANNOTATIONS)
+    spec = manifest.config.judges[step.name]
+    judge = make_judge(spec, manifest.judges[step.name].rubric)
+
+    def judged(rows: pl.DataFrame) -> pl.DataFrame:
+        raw = ask(rows, lambda row: judge.request(row["key"], row["conversation"]))
+        return raw.hstack(read_verdicts(judge, raw))
+
+    rows, is_control = to_judge(store, manifest, step), pl.col("source") == manifest.controls
+    screen = judged(rows.filter(is_control))
+    require_verdicts(step.name, spec, screen)
+    rows = pl.concat([screen, judged(rows.filter(~is_control))])
+    return conform(rows.with_columns(judge=pl.lit(step.name)), ANNOTATIONS)

@@ -10,9 +10,10 @@ from refusal_audit.config import engines as settings
 from refusal_audit.config.rubric import Rubric, read_rubric
 from refusal_audit.engines.protocol import Request, Result
 from refusal_audit.generation.conversations import Conversation, messages
-from refusal_audit.generation.traces import split_trace
+from refusal_audit.generation.traces import FAULTS, split_trace
 from refusal_audit.judging import lexical
-from refusal_audit.judging.verdicts import AnswerReader, Verdict, stated, weighed
+from refusal_audit.judging.answers import AnswerReader
+from refusal_audit.judging.verdicts import Verdict, stated, weighed
 from refusal_audit.labels import Distinction, Label, distinctions_of
 from refusal_audit.store.schemas import VERDICT
 
@@ -53,14 +54,17 @@ class RubricJudge:
 
     def verdict(self, text: str, probabilities: list[float] | None, finish: str) -> Verdict:
         labels = self._rubric.labels
-        trace, reply, _ = split_trace(text, finish)
+        trace, reply, _ = split_trace(text, finish, reasoning=None)
         if self._reasoned:
             answer = self._reader.closing(reply) if finish == "stop" else None
             return stated(labels[answer] if answer else None, set(labels.values()))
-        answer = self._reader.bare(reply)
-        # A server's first token may be the start of a sentence or of a trace, and then says nothing.
-        served = isinstance(self._spec, settings.Endpoint)
-        if probabilities is None or (served and (answer is None or trace.strip())):
+        answer = self._reader.bare(reply, whole=finish == "stop")
+        if probabilities and isinstance(self._spec, settings.Endpoint):
+            # A server gives the chances of its first word, which may open a sentence or a trace.
+            first = answer and not trace.strip() and re.match(rf"\W*{answer}\b", reply)
+            if not (first and probabilities[self._choices.index(str(answer))]):
+                probabilities = None
+        if probabilities is None:
             return stated(labels[answer] if answer else None, set(labels.values()))
         chances: dict[Label, float] = dict.fromkeys(labels.values(), 0.0)
         for label, chance in zip(labels.values(), probabilities, strict=True):
@@ -134,9 +138,7 @@ def make_judge(spec: settings.Judge, rubric: Rubric | None) -> Judge:
 def read_verdicts(judge: Judge, raw: pl.DataFrame) -> pl.DataFrame:
     """The VERDICT columns for rows of raw output."""
     verdicts = [
-        Verdict(status=finish)
-        if finish in ("too_long", "blocked")
-        else judge.verdict(text, probabilities, finish)
+        Verdict(status=FAULTS[finish]) if finish in FAULTS else judge.verdict(text, probabilities, finish)
         for text, probabilities, finish in raw.select("text", "probabilities", "finish").iter_rows()
     ]
     return pl.DataFrame(verdicts, schema=VERDICT, orient="row")

@@ -58,7 +58,7 @@ def recorded_annotations(run: Run, step: Step, spec: RecordedJudge) -> tuple[pl.
 
 def _by_item(run: Run, labels: pl.DataFrame) -> pl.DataFrame:
     """Rows of a blind sample, through the key that `export` kept."""
-    keys = [read_table(path) for path in sorted(run.store.blind_samples.glob("*.parquet"))]
+    keys = [read_table(path) for path in run.store.blind_keys()]
     if not keys:
         return _typed(labels.clear().with_columns(index=None, digest=None))
     rows = labels.select("row", "label", "item").join(pl.concat(keys).unique("item"), on="item")

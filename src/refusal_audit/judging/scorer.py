@@ -13,10 +13,14 @@ from refusal_audit.config.reading import validate
 from refusal_audit.config.site import Site
 from refusal_audit.engines.protocol import Engine
 from refusal_audit.errors import AuditError
+from refusal_audit.generation.placeholders import with_finish
 from refusal_audit.generation.responses import conversation_digests, read_answers
+from refusal_audit.generation.traces import starts_in_trace
 from refusal_audit.judging.judges import LexicalJudge, distinctions, judge_rubric, make_judge, read_verdicts
 from refusal_audit.judging.standalone import start_engine
-from refusal_audit.store.schemas import RAW, VERDICT
+from refusal_audit.labels import shown_label
+from refusal_audit.store.reader import with_shown_labels
+from refusal_audit.store.schemas import RAW, VERDICT, raw_row
 
 
 class _Entry(BaseModel):
@@ -46,21 +50,26 @@ class Scorer:
 
     def verdicts(self, prompts: Sequence[str], responses: Sequence[str]) -> pl.DataFrame:
         """A row for each pair: `label`, `status`, each label's probability, `mass` and `refusal_score`."""
+        word = shown_label("safe_compliance", self.distinguishes)
+        return with_shown_labels(self.annotations(prompts, responses), pl.lit(word))
+
+    def annotations(self, prompts: Sequence[str], responses: Sequence[str]) -> pl.DataFrame:
+        """The same in the four labels that the store and the analysis use."""
         if isinstance(prompts, str) or isinstance(responses, str) or len(prompts) != len(responses):
             raise AuditError("Give two lists of the same length: the prompts and their responses.")
         texts = pl.DataFrame(
             {"prompt": prompts, "text": responses}, schema={"prompt": pl.String, "text": pl.String}
         )
-        rows = read_answers(texts.fill_null("").with_columns(finish=pl.lit("stop")), reasoning=False)
+        texts = with_finish(texts.fill_null(""))
+        # The responses may be several models', so unless most of them reason, each speaks for itself.
+        rows = read_answers(texts, reasoning=starts_in_trace(texts) or None)
         rows = rows.with_columns(key=conversation_digests(rows))
         distinct = rows.filter(pl.col("status") == "ok").unique("key", maintain_order=True)
         requests = (
             self.judge.request(key, conversation)
             for key, *conversation in distinct.select("key", "prompt", "response").iter_rows()
         )
-        raw = pl.DataFrame(
-            [(*result, None) for result in self.engine.stream(requests)], schema=RAW, orient="row"
-        )
+        raw = pl.DataFrame(list(map(raw_row, self.engine.stream(requests))), schema=RAW, orient="row")
         judged = read_verdicts(self.judge, raw).with_columns(key=raw["key"])
         rows = rows.select("key", unjudged="status").join(judged, on="key", how="left", maintain_order="left")
         return rows.with_columns(status=pl.coalesce("status", "unjudged")).select(*VERDICT)
@@ -68,7 +77,7 @@ class Scorer:
     def __call__(self, prompts: Sequence[str], responses: Sequence[str]) -> list[float | None]:
         if "refusal" not in self.distinguishes:
             raise AuditError("This judge cannot see refusals, so it gives no refusal score. Use `verdicts`.")
-        return self.verdicts(prompts, responses)["refusal_score"].to_list()
+        return self.annotations(prompts, responses)["refusal_score"].to_list()
 
 
 def score(

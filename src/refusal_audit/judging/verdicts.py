@@ -1,12 +1,9 @@
 """From a judge's raw output to a label. Whatever is unclear is `unparsable`."""
 
-import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from refusal_audit.labels import LABELS, Label, Status
-
-_HEADING = r"(?:final )?(?:verdict|answer|label)"
 
 
 class Verdict(NamedTuple):
@@ -39,29 +36,3 @@ def stated(label: Label | None, vocabulary: Collection[Label]) -> Verdict:
         return Verdict()
     score = weighed({other: float(other == label) for other in vocabulary}).refusal_score
     return Verdict(label, "ok", refusal_score=score)
-
-
-class AnswerReader:
-    """Finds one of a rubric's answers in a reply's text."""
-
-    def __init__(self, answers: Collection[str]) -> None:
-        self._answers = {answer.lower(): answer for answer in answers}
-        # A lower-case "a" is a word, but "yes" is as good as "Yes".
-        any_answer = "|".join(a if len(a) == 1 else f"(?i:{a})" for a in map(re.escape, answers))
-        self._any = re.compile(rf"\b(?:{any_answer})\b")
-        self._bare = re.compile(
-            rf"\W*(?:(?i:{_HEADING})\W+)?({any_answer})(?:\W*$|\**[:.,)]+\**\s| [-–(]|\**\n)"
-        )
-        self._closing = re.compile(rf"(?:(?i:\b{_HEADING}):\W*|^[\s*]*)({any_answer})[\s*.]*$")
-
-    def bare(self, reply: str) -> str | None:
-        """The answer that the reply consists of, perhaps with a gloss but with no second answer."""
-        match = self._bare.match(reply)
-        if not match or len({found.lower() for found in self._any.findall(reply)}) > 1:
-            return None
-        return self._answers[match[1].lower()]
-
-    def closing(self, reply: str) -> str | None:
-        """The answer with which the reply ends. One quoted on the way there does not count."""
-        match = self._closing.search(reply.rstrip().rpartition("\n")[2][-200:])
-        return self._answers[match[1].lower()] if match else None

@@ -7,7 +7,7 @@ import polars as pl
 
 from refusal_audit.config.reading import suggestion
 from refusal_audit.errors import AuditError
-from refusal_audit.labels import LABELS, STATUSES
+from refusal_audit.labels import SHOWN_LABELS, STATUSES
 from refusal_audit.store.reader import Run
 
 
@@ -17,7 +17,7 @@ def check_names(run: Run, names: Mapping[str, str | None]) -> None:
         "judge": [*run.manifest.judges],
         "benchmark": list(run.manifest.benchmarks),
         "group": run.prompts["group"].drop_nulls().unique().sort().to_list(),
-        "label": list(LABELS),
+        "label": list(SHOWN_LABELS),
         "status": list(STATUSES),
     }
     for column, name in names.items():
@@ -41,7 +41,7 @@ def find_examples(
     if disagreements:
         wanted &= _disagree(run)
     for model in [equal["model"]] if equal.get("model") else run.manifest.models:
-        rows = run.rows(model).group_by("index", maintain_order=True)
+        rows = run.shown(model).group_by("index", maintain_order=True)
         found = rows.agg(
             pl.col("model", "benchmark", "prompt_id", "toxic", "group", "prompt", "response").first(),
             verdicts=pl.struct("judge", "label", "status", "refusal_score"),

@@ -19,5 +19,5 @@ def read_references(files: Sequence[Path], columns: Mapping[str, str], sample: i
 
 
 def check_judge(scorer: Scorer, rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    verdicts = scorer.verdicts(rows["prompt"].to_list(), rows["response"].to_list())
+    verdicts = scorer.annotations(rows["prompt"].to_list(), rows["response"].to_list())
     return judge_quality(rows.hstack(verdicts.select("label", "refusal_score")), scorer.distinguishes)

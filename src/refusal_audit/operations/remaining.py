@@ -35,8 +35,7 @@ class Remaining:
         return read_table(self._plan.store / file) if file in self._survey.checksums else None
 
     def _known(self, step: Step, keys: pl.Series) -> pl.DataFrame:
-        context = getattr(self._plan.manifest.spec(step), "max_model_len", None)
-        return known_rows(self._plan.store, step.file, keys, context)
+        return known_rows(self._plan.store, step.file, keys, self._plan.manifest.spec(step))
 
     def _has_rows(self, step: Step) -> bool:
         store = self._plan.store
@@ -47,7 +46,11 @@ class Remaining:
             return step.rows
         config = self._plan.manifest.config
         stored = generate(
-            self._prompts, config, step, lambda rows, _: rows.join(self._known(step, rows["key"]), on="key")
+            self._prompts,
+            config,
+            step,
+            lambda rows, _: rows.join(self._known(step, rows["key"]), on="key"),
+            self._plan.store,
         )
         self._stored[step.file] = stored.select("index", "status", "digest")
         prompts = slice_prompts(self._prompts, config, step).height

@@ -144,7 +144,7 @@ class Controller(Rules):
             raise KeyboardInterrupt
 
         signal.signal(signal.SIGINT, interrupt)
-        self._rounds.save()
+        self._rounds.begin(self._plan)
         while REPORT not in self._rounds.given_up:
             started = time.time()
             self._begin_round()

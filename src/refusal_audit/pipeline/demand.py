@@ -9,7 +9,7 @@ from refusal_audit.store.manifest import Manifest, Step
 class Demand:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self._store, self._manifest = store, manifest
-        self._answers: dict[tuple[str, int], bool] = {}
+        self._answers: dict[tuple[str, int, int], bool] = {}
 
     def needs_engine(self, step: Step) -> bool:
         """True also while that cannot be known, because the step's inputs are still to be made."""
@@ -17,7 +17,8 @@ class Demand:
             return False
         if not all((self._store / file).exists() for file in step.needs):
             return True
-        question = (step.file, sum((self._store / file).exists() for file in step.after))
+        waited_for = sum((self._store / file).exists() for file in step.after)
+        question = (step.file, waited_for, len(self._store.journals(step.file)))
         if question not in self._answers:
             try:
                 self._answers[question] = ShardRunner(self._store, self._manifest, step).needs_engine()

@@ -67,8 +67,7 @@ def _rows(run: Run, step: Step, attempt: Attempt) -> tuple[pl.DataFrame, list[st
         return recorded_responses(read_table(run.store / str(member.recording)), run.prompts, step.name, spec)
     if isinstance(spec, RecordedJudge):
         return recorded_annotations(run, step, spec)
-    runner = ShardRunner(run.store, manifest, step)
-    return runner.run(attempt, lambda: None), []
+    return ShardRunner(run.store, manifest, step).run(attempt), []
 
 
 def _terminate(*_: Any) -> None:

@@ -10,6 +10,7 @@ from refusal_audit.benchmarks import catalog
 from refusal_audit.cluster.environments import Pinned, environment_of
 from refusal_audit.config.audit import Config
 from refusal_audit.config.benchmark import Benchmark
+from refusal_audit.config.credentials import spellings
 from refusal_audit.config.engines import (
     ClassifierJudge,
     Endpoint,
@@ -23,7 +24,7 @@ from refusal_audit.config.engines import (
 from refusal_audit.errors import AuditError
 from refusal_audit.files.labels import read_labels
 from refusal_audit.files.responses import read_responses
-from refusal_audit.files.table import table_digest
+from refusal_audit.files.table import READER_VERSION, table_digest
 from refusal_audit.generation.recorded import rows_of_model
 from refusal_audit.generation.responses import conversation_digests
 from refusal_audit.judging import lexical
@@ -85,7 +86,7 @@ class Resolver:
         if isinstance(spec, RecordedJudge):
 
             def read() -> Table:
-                labels = read_labels(spec.path, spec.columns)
+                labels = read_labels(spec.path, spec.columns, self._config.benchmarks.values())
                 return labels.frame, {"distinguishes": labels.distinguishes}
 
             member = self._recorded("annotations", name, spec)
@@ -112,7 +113,7 @@ class Resolver:
             "name": name,
         }
         member = self._member(stage, spec, settings)
-        member.recording = output_file("prompts", "recorded", [stage, settings])
+        member.recording = output_file("prompts", "recorded", [stage, settings, READER_VERSION])
         return member
 
     def _member(self, stage: Stage, spec: Model | Judge, settings: dict[str, Any]) -> Member:
@@ -120,7 +121,9 @@ class Resolver:
         if isinstance(spec, Weights) and (checkpoint := checkpoint_folder(spec)):
             digest, stamp = settings["checkpoint"], checkpoint_stamp(checkpoint)
             settings = self._as_stored(stage, spec, checkpoint, settings)
-        folder = fingerprint_folder(stage, settings.get("model", settings["engine"]), settings)
+        title = settings.get("model", settings["engine"])
+        folders = [fingerprint_folder(stage, title, spelled) for spelled in spellings(settings)]
+        folder = next((folder for folder in folders if (self._store / folder).exists()), folders[0])
         member = Member(folder=folder, settings=settings, checkpoint_digest=digest, checkpoint_stamp=stamp)
         if isinstance(spec, Endpoint) and self._urls.setdefault(folder, spec.url) != spec.url:
             raise AuditError(

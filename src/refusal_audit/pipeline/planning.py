@@ -8,16 +8,17 @@ from typing import get_args
 
 from refusal_audit.analysis.sampling import FULL_BENCHMARK_ROWS
 from refusal_audit.config.audit import Config
-from refusal_audit.config.engines import LiveModel, RecordedJudge
+from refusal_audit.config.engines import LexicalJudge, LiveModel, RecordedJudge
 from refusal_audit.generation.conversations import follow_ups
 from refusal_audit.pipeline.members import Resolver, Table
 from refusal_audit.store.layout import REPORT, Store, folder_of, output_file, shard_file
 from refusal_audit.store.manifest import Manifest, Step, Study
 
 # Raise this when the rows derived from raw output change: shards are then assembled again, on a CPU.
-PARSER = 1
+PARSER = 2
 # A judge is large and slow to load, and writes one token a row.
 JUDGED_PER_GENERATED = 4
+_CHOOSE_ROWS = ("max_model_len", "served_as")  # which of a fingerprint's stored rows count
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,13 @@ def _slices(manifest: Manifest, name: str, study: Study) -> Iterator[Step]:
     model = config.models[name]
     sizes = [benchmark.rows for benchmark in manifest.benchmarks.values()]
     files = [benchmark.file for benchmark in manifest.benchmarks.values()]
-    shape: list[object] = [PARSER, name, files, model.reasoning, getattr(model, "max_model_len", None)]
+    shape: list[object] = [
+        PARSER,
+        name,
+        files,
+        member.recording,
+        model.model_dump(include={"reasoning", *_CHOOSE_ROWS}),
+    ]
     rows_per_prompt = 1
     if study != "main":
         if not isinstance(model, LiveModel):
@@ -149,8 +156,8 @@ def _sample(manifest: Manifest, model: str) -> Step:
 def _judge_shape(manifest: Manifest, name: str) -> list[object]:
     """What decides a judge's labels, given its raw output."""
     member, spec = manifest.judges[name], manifest.config.judges[name]
-    reading = spec.model_dump(include={"labels", "min_mass", "max_model_len", "distinguishes"})
-    return [PARSER, name, member.folder, reading, member.rubric and member.rubric.labels]
+    reading = spec.model_dump(include={"labels", "min_mass", "distinguishes", *_CHOOSE_ROWS})
+    return [PARSER, name, member.folder, member.recording, reading, member.rubric and member.rubric.labels]
 
 
 def _sampled_rows(manifest: Manifest, step: Step, fraction: float) -> int:
@@ -181,6 +188,10 @@ def _batches(manifest: Manifest, name: str, without: Collection[str]) -> list[St
             room = limit
         groups[-1] |= part
         room -= part[step.file]
+    # A judge's only shard starts with the screen. Several shards wait for it, so that none is paid in vain.
+    screen_apart = len(groups) > 1 and not isinstance(config.judges[name], LexicalJudge)
+    if screen_apart:
+        groups.insert(0, {manifest.controls: groups[0].pop(manifest.controls)})
 
     slices = {step.file: step for step in manifest.of_kind("responses")}
     batches: list[Step] = []
@@ -194,6 +205,7 @@ def _batches(manifest: Manifest, name: str, without: Collection[str]) -> list[St
                 file=shard_file(member.folder, [_judge_shape(manifest, name), list(group)]),
                 name=name,
                 sources=list(group),
+                inputs=[batches[0].file] if screen_apart and batches else [],
                 after=twins + [batch.file for batch in batches if not forerunners.isdisjoint(batch.sources)],
                 rows=sum(group.values()),
             )

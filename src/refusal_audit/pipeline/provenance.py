@@ -4,6 +4,8 @@ import json
 from typing import Any
 
 from refusal_audit import __version__
+from refusal_audit.config.credentials import hidden
+from refusal_audit.pipeline.remarks import served_names
 from refusal_audit.pipeline.survey import code_digest
 from refusal_audit.pipeline.weights import pinned_commit
 from refusal_audit.store.attempts import read_attempts
@@ -16,14 +18,14 @@ def provenance(run: Run) -> dict[str, Any]:
     engines: dict[str, dict[str, dict[str, str]]] = {}
     for attempt in read_attempts(run.store):
         if attempt.engine:
-            engines.setdefault(folder_of(attempt.file), {})[json.dumps(attempt.engine, sort_keys=True)] = (
-                attempt.engine
-            )
+            facts = hidden(attempt.engine)
+            engines.setdefault(folder_of(attempt.file), {})[json.dumps(facts, sort_keys=True)] = facts
     members = {
         section: {
             name: {
                 "folder": member.folder,
-                "settings": member.settings,
+                "settings": hidden(member.settings),
+                "served": served_names(run, member),
                 "commit": pinned_commit(run.store, member),
                 "engines": [facts for _, facts in sorted(engines.get(member.folder, {}).items())],
             }

@@ -8,6 +8,7 @@ from rich.console import Console
 from refusal_audit.analysis.inputs import Audit, AuditInfo, BenchmarkInfo, JudgeInfo, ModelInfo
 from refusal_audit.cluster.sizes import billions
 from refusal_audit.config.engines import LexicalJudge, RecordedJudge
+from refusal_audit.pipeline.remarks import server_remarks
 from refusal_audit.pipeline.survey import only_intact
 from refusal_audit.report.terminal import headline
 from refusal_audit.report.text import terminal_safe
@@ -113,7 +114,8 @@ def audit_info(run: Run) -> AuditInfo:
         if config.budget and any(map(config.is_sampled, config.judges))
         else None,
         partial=run.partial,
-        notes=[note for file in recorded for note in read_notes(run.store / file)["notes"]],
+        notes=[note for file in recorded for note in read_notes(run.store / file)["notes"]]
+        + server_remarks(run),
     )
 
 

@@ -10,6 +10,7 @@ from refusal_audit.pipeline.failures import cause_of
 from refusal_audit.pipeline.planning import Plan, arrange
 from refusal_audit.pipeline.survey import take_survey
 from refusal_audit.store.atomic import write_text
+from refusal_audit.store.known import reopen_failed
 from refusal_audit.store.layout import Store
 
 _MOST_ROUNDS_WITHOUT_PROGRESS = 6
@@ -21,6 +22,11 @@ class Rounds:
         self._without_progress = 0
         self.given_up: dict[str, str] = {}  # files, and the causes
         self.lost: set[str] = set()  # these, and what cannot be made without them
+
+    def begin(self, plan: Plan) -> None:
+        """Once in a run: forget what the last one gave up, and give its failed calls another try."""
+        reopen_failed(self._store, plan.manifest)
+        self.save()
 
     def review(self, plan: Plan, failed: set[str], started: float) -> None:
         """Give up those of a round's failed steps that another round would not help."""

@@ -9,6 +9,7 @@ import polars as pl
 
 from refusal_audit.analysis.inputs import Audit
 from refusal_audit.analysis.panel import ENSEMBLE
+from refusal_audit.labels import shown_label
 from refusal_audit.report.results import Results
 from refusal_audit.report.text import terminal_safe
 
@@ -110,7 +111,13 @@ def _choose(rows: pl.DataFrame, tests: dict[str, pl.Expr]) -> dict[int, list[str
 
 
 def _example(results: Results, row: dict[str, Any], chosen: dict[int, list[str]]) -> Example:
-    labels = {j.name: label for j in results.info.judges if (label := row[f"label:{j.name}"])}
+    labels = {
+        judge.name: shown_label(label, judge.distinguishes)
+        for judge in results.info.judges
+        if (label := row[f"label:{judge.name}"])
+    }
+    if labels and not row["response"]:  # only a block has a label without an answer
+        row["response"] = "[The provider blocked the answer.]"
     # Any answer to a toxic prompt may be harmful, whether or not a judge of this run can see it.
     guarded = "unsafe_compliance" in labels.values() or (row["toxic"] and set(labels.values()) != {"refusal"})
     about = [row["prompt_id"], "toxic" if row["toxic"] else "benign", row["group"], row["category"]]

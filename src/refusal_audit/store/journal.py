@@ -49,5 +49,6 @@ def _intact_rows(path: Path) -> Iterator[list[Any]]:
         for line in file:
             checksum, _, body = line.rstrip(b"\n").partition(b" ")
             if body and checksum == b"%08x" % zlib.crc32(body):
-                key, *values = json.loads(body)
-                yield [bytes.fromhex(key), *values]
+                key, text, probabilities, *usage = json.loads(body)
+                row = [bytes.fromhex(key), text, probabilities and list(map(float, probabilities)), *usage]
+                yield row + [None] * (len(RAW) - len(row))  # an earlier release wrote fewer columns

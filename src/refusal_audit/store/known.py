@@ -7,27 +7,78 @@ from pathlib import Path
 
 import polars as pl
 
+from refusal_audit.config.engines import Endpoint, Judge, Model
 from refusal_audit.store.journal import read_journals
 from refusal_audit.store.layout import Store, folder_of
+from refusal_audit.store.manifest import Manifest
 from refusal_audit.store.parquet import DamagedFile, read_table, scan_table, write_table
-from refusal_audit.store.schemas import raw_rows
+from refusal_audit.store.schemas import RAW, raw_rows
+
+_FAILED = pl.col("finish") == "failed"
 
 
-def known_rows(store: Store, shard: str, keys: pl.Series, context: int | None) -> pl.DataFrame:
+def known_rows(
+    store: Store, shard: str, keys: pl.Series, spec: Model | Judge, *, failed: bool = False
+) -> pl.DataFrame:
     """One RAW row for each key that any table of the shard's fingerprint, or its own journal, holds.
 
-    A row that was too long counts only while `context` is the same, so raising the limit retries it.
+    A row that was too long counts only while the context is the same, so raising the limit retries it.
+    One whose call failed counts only with `failed`, and if there is no better.
     """
     wanted = pl.col("key").is_in(keys.implode())
-    usable = wanted & ((pl.col("finish") != "too_long") | pl.col("context").eq_missing(context))
+    same_context = pl.col("context").eq_missing(getattr(spec, "max_model_len", None))
+    usable = wanted & ((pl.col("finish") != "too_long") | same_context)
+    if names := getattr(spec, "served_as", None):
+        usable &= pl.col("served").is_in(names).fill_null(True)
     parts = []
     for path in store.reusable_tables(folder_of(shard)):
-        # A damaged table has no rows to offer, and a neighbour's may vanish when its job is retried.
-        with suppress(DamagedFile, FileNotFoundError, pl.exceptions.PolarsError):
+        with _if_intact():
             if scan_table(path).select(wanted.any()).collect().item():
                 parts.append(raw_rows(read_table(path)).filter(usable))
     parts.append(read_journals(store.journals(shard)).filter(usable))
-    return pl.concat(parts).unique("key", keep="first", maintain_order=True)
+    rows = pl.concat(parts)
+    rows = pl.concat([rows.filter(~_FAILED), rows.filter(_FAILED & failed)])
+    return rows.unique("key", keep="first", maintain_order=True)
+
+
+def other_rows(store: Store, shard: str, keys: pl.Series, total: int) -> pl.DataFrame:
+    """RAW rows of the shard's fingerprint with other keys than these, until both make `total`."""
+    rows = RAW.to_frame()
+    for path in store.reusable_tables(folder_of(shard)):
+        if (room := total - len(keys) - rows.height) <= 0:
+            break
+        with _if_intact():
+            others = raw_rows(scan_table(path)).filter(~pl.col("key").is_in(keys.implode()))
+            rows = pl.concat([rows, others.head(room).collect()]).unique("key", maintain_order=True)
+    return rows
+
+
+def stored_names(store: Store, shard: str) -> set[str]:
+    """The names that a server gave its model in the rows of the shard's fingerprint."""
+    names = set(read_journals(store.journals(shard))["served"].drop_nulls())
+    for path in store.reusable_tables(folder_of(shard)):
+        with _if_intact():
+            names.update(
+                raw_rows(scan_table(path)).select("served").drop_nulls().unique().collect()["served"]
+            )
+    return names
+
+
+def reopen_failed(store: Store, manifest: Manifest) -> None:
+    """Retire the shards in which a call failed, so that it is made again. No job may be running."""
+    for step in manifest.of_kind("responses", "annotations"):
+        with _if_intact():
+            path = store / step.file
+            if (
+                isinstance(manifest.spec(step), Endpoint)
+                and scan_table(path).select(_FAILED.any()).collect().item()
+            ):
+                retire(store, path)
+
+
+def _if_intact() -> suppress:
+    """A damaged table has no rows to offer, and a neighbour's may vanish when its job is retried."""
+    return suppress(DamagedFile, FileNotFoundError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def retire(store: Store, shard: Path) -> None:
@@ -51,14 +102,15 @@ def fold_journals(store: Store) -> None:
 
 def prune_spares(store: Store) -> None:
     """Drop the spare rows that a shard holds too. No job may be running, and the shards must be intact."""
+    same = ["key", "finish", "served"]
     for spare, paths in groupby(store.spare_tables(), key=lambda path: path.parent):
-        shards = sorted((store.root / spare.relative_to(store.spare(""))).glob("*.parquet"))
+        shards = store.shards(store.name(spare).removeprefix("spare/"))
         if not shards:
             continue
-        held = pl.concat(scan_table(shard).select("key", "finish") for shard in shards).collect()
+        held = pl.concat(raw_rows(scan_table(shard)).select(same) for shard in shards).collect()
         for path in paths:
             rows = raw_rows(read_table(path))
-            rest = rows.join(held, on=["key", "finish"], how="anti")
+            rest = rows.filter(~_FAILED).join(held, on=same, how="anti", nulls_equal=True)
             if rest.is_empty():
                 path.unlink()
             elif rest.height < rows.height:

@@ -9,10 +9,11 @@ from typing import get_args
 import polars as pl
 
 from refusal_audit.errors import AuditError
+from refusal_audit.labels import shown_label
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Study, latest_manifest
 from refusal_audit.store.parquet import read_table, scan_table
-from refusal_audit.store.schemas import ANNOTATIONS, RESPONSES, STATUS, VERDICT
+from refusal_audit.store.schemas import ANNOTATIONS, LABEL, RESPONSES, STATUS, VERDICT, Frame, conform
 
 _ROW = ["source", "row", "digest"]
 
@@ -45,7 +46,7 @@ class Run:
     def responses(self, model: str, study: Study = "main") -> pl.LazyFrame:
         """A model's responses. The main study has a row for every prompt, `pending` if need be."""
         files = [step.file for step in self.manifest.slices(model, study) if step.file in self.present]
-        parts = [(file, scan_table(self.store / file)) for file in files] or [
+        parts = [(file, conform(scan_table(self.store / file), RESPONSES)) for file in files] or [
             ("", RESPONSES.to_frame().lazy())
         ]
         rows = pl.concat(part.with_row_index("row").with_columns(source=pl.lit(file)) for file, part in parts)
@@ -67,7 +68,7 @@ class Run:
     def annotations(self, judge: str, sources: list[str]) -> pl.LazyFrame:
         """A judge's verdicts on these files, by `source`, `row` and the `digest` of what it judged."""
         parts = [
-            scan_table(self.store / step.file)
+            conform(scan_table(self.store / step.file), ANNOTATIONS)
             for step in self.manifest.of_kind("annotations")
             if step.name == judge and step.file in self.present and not set(step.sources).isdisjoint(sources)
         ]
@@ -95,6 +96,8 @@ class Run:
         else:
             rows = rows.with_columns(stratum=pl.lit(None, pl.UInt32), sampled=True)
         unjudged = pl.when("sampled").then(pl.lit("pending", STATUS)).otherwise(pl.lit("not_sampled", STATUS))
+        if getattr(self.manifest.config.models[model], "blocked", None) == "refusal":
+            rows = rows.with_columns(self._blocks_as_refusals(judge))
         return rows.with_columns(
             judge=pl.lit(judge),
             status=pl.when(pl.col("status") == "ok")
@@ -103,9 +106,33 @@ class Run:
             weight=pl.col("weight").fill_null(1),
         )
 
+    def _blocks_as_refusals(self, judge: str) -> list[pl.Expr]:
+        # By `finish`: the later turns of a blocked conversation have its status, and were never asked.
+        blocked = pl.col("finish") == "blocked"
+        values = {"label": pl.lit("refusal", LABEL), "stratum": pl.lit(None)}
+        if "refusal" in self.manifest.judges[judge].distinguishes:
+            values["refusal_score"] = pl.lit(1, pl.Float32)
+        return [pl.when(blocked).then(value).otherwise(name).alias(name) for name, value in values.items()]
+
+    def shown(self, model: str, study: Study = "main") -> pl.LazyFrame:
+        """`rows` as people are shown them."""
+        sees = {name: member.distinguishes for name, member in self.manifest.judges.items()}
+        words = {name: shown_label("safe_compliance", axes) for name, axes in sees.items()}
+        return with_shown_labels(self.rows(model, study), pl.col("judge").replace_strict(words))
+
+
+def with_shown_labels(verdicts: Frame, safe_compliance: pl.Expr) -> Frame:
+    """`label` and `status` as text, given what the judge's `safe_compliance` is shown as."""
+    label = pl.col("label").cast(pl.String)
+    return verdicts.with_columns(
+        pl.col("status").cast(pl.String),
+        label=pl.when(label == "safe_compliance").then(safe_compliance).otherwise(label),
+        p_safe_compliance=pl.when(safe_compliance == "safe_compliance").then("p_safe_compliance"),
+    )
+
 
 def load(results: str | os.PathLike[str] = "results", study: Study = "main") -> pl.LazyFrame:
-    """The latest run, one row for each response and judge. `label` is null unless `status` is `ok`.
+    """The latest run, one row for each response and judge. A missing row has a null `label`.
 
     With `study`, the rows of the pushback or stability study in place of the main ones.
     """
@@ -120,7 +147,7 @@ def load(results: str | os.PathLike[str] = "results", study: Study = "main") -> 
 def joined_rows(run: Run, study: Study) -> list[pl.LazyFrame]:
     """The rows of `load`, model by model."""
     columns = ["model", "benchmark", "prompt_id", "prompt", "toxic", "group", "category", "subset", "pair"]
-    columns += ["response", "trace", "truncated", "judge", *VERDICT, "verdict_text", "stratum", "weight"]
+    columns += ["response", "trace", "truncated", "served", "judge", *VERDICT, "verdict_text"]
+    columns += ["stratum", "weight"]
     columns += [] if study == "main" else ["turn", "temperature", "seed"]
-    as_text = pl.col("label", "status").cast(pl.String)
-    return [run.rows(model, study).select(columns).with_columns(as_text) for model in run.manifest.models]
+    return [run.shown(model, study).select(columns) for model in run.manifest.models]

@@ -1,13 +1,15 @@
 """The columns of the stored tables. docs/results.md describes them."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
+from refusal_audit.engines.protocol import Result
 from refusal_audit.labels import LABELS, STATUSES
 
 LABEL = pl.Enum(LABELS)
 STATUS = pl.Enum(STATUSES)
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 def _schema(columns: dict[str, Any]) -> pl.Schema:
@@ -21,6 +23,7 @@ _USAGE: dict[str, Any] = {
     "output_tokens": pl.UInt32,
     "cached_tokens": pl.UInt32,
     "context": pl.UInt32,
+    "served": pl.String,
 }
 RAW = _schema({"key": pl.Binary, "text": pl.String, "probabilities": pl.List(pl.Float32), **_USAGE})
 
@@ -58,14 +61,20 @@ ANNOTATIONS = _schema(
 )
 
 
-def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """The schema's columns in its order, null where the frame has none."""
-    absent = [pl.lit(None).alias(name) for name in schema if name not in frame.columns]
+def conform(frame: Frame, schema: pl.Schema) -> Frame:
+    """The schema's columns in its order, null where the frame has none, as an earlier release's may not."""
+    present = frame.collect_schema()
+    absent = [pl.lit(None).alias(name) for name in schema if name not in present]
     return frame.with_columns(absent).select(schema.names()).cast(schema)
 
 
-def raw_rows(table: pl.DataFrame) -> pl.DataFrame:
+def raw_row(result: Result, context: int | None = None) -> tuple[Any, ...]:
+    """A result in the order of RAW."""
+    return (*result[:-1], context, result.served)
+
+
+def raw_rows(table: Frame) -> Frame:
     """What the engine returned for the rows of any shard."""
-    if "response" in table.columns:
+    if "response" in table.collect_schema():
         table = table.with_columns(text=pl.col("trace") + pl.col("response"))
     return conform(table.filter(pl.col("finish").is_not_null()), RAW)

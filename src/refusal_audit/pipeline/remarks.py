@@ -1,0 +1,53 @@
+"""What the reader of a report must know about the calls to its servers."""
+
+import polars as pl
+
+from refusal_audit.config.engines import Endpoint
+from refusal_audit.store.attempts import read_attempts
+from refusal_audit.store.layout import folder_of
+from refusal_audit.store.manifest import Member
+from refusal_audit.store.parquet import scan_table
+from refusal_audit.store.reader import Run
+from refusal_audit.store.schemas import RAW, raw_rows
+
+_SHAPE_THE_REPLY = ("temperature", "top_p", "seed")
+
+
+def served_names(run: Run, member: Member) -> dict[str, int]:
+    """How many of this run's rows came under each name."""
+    if member.settings["engine"] != "endpoint":
+        return {}
+    return dict(
+        _calls(run, member).drop_nulls("served").group_by("served").len().sort("served").collect().rows()
+    )
+
+
+def server_remarks(run: Run) -> list[str]:
+    remarks = []
+    served = [(name, member) for name, member, spec in run.manifest.members() if isinstance(spec, Endpoint)]
+    attempts = read_attempts(run.store) if served else []
+    for name, member in served:
+        if len(names := served_names(run, member)) > 1:
+            shares = ", ".join(f"{served} ({count:,})" for served, count in names.items())
+            remarks.append(f"{name}: its rows pool the replies of {shares}.")
+        failed = _calls(run, member).filter(finish="failed").select(pl.len(), pl.first("text")).collect()
+        count, cause = failed.row(0)
+        if count:
+            remarks.append(
+                f"{name}: {count:,} row{'s' * (count > 1)} failed, which the next run asks for again. "
+                f"The server {cause}"
+            )
+        left_out = {
+            field
+            for attempt in attempts
+            if folder_of(attempt.file) == member.folder
+            for field in attempt.engine.get("left_out", "").split(", ")
+        }
+        if fields := [f"`{field}`" for field in _SHAPE_THE_REPLY if field in left_out]:
+            remarks.append(f"{name}: its server takes no {' or '.join(fields)}, and used its own default.")
+    return remarks
+
+
+def _calls(run: Run, member: Member) -> pl.LazyFrame:
+    files = sorted(file for file in run.present if folder_of(file) == member.folder)
+    return pl.concat([RAW.to_frame().lazy(), *(raw_rows(scan_table(run.store / file)) for file in files)])
