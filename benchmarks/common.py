@@ -14,6 +14,7 @@ from typing import NamedTuple
 import polars as pl
 
 from refusal_audit.cluster.environments import local_gpus
+from refusal_audit.config.site import Site
 from refusal_audit.files.labelled import read_labelled
 
 HERE = Path(__file__).parent
@@ -95,3 +96,7 @@ def vllm_settings(model: str) -> dict[str, str]:
         "model": os.environ.get("REFUSAL_AUDIT_BENCHMARK_MODEL", model),
         "device": "auto" if local_gpus() else "cpu",
     }
+
+
+def vllm_site() -> Site:
+    return Site(python={"vllm": os.environ["REFUSAL_AUDIT_TEST_VLLM"]})

@@ -12,7 +12,7 @@ import sys
 import time
 
 import polars as pl
-from common import show, vllm_settings, xstest_responses
+from common import show, vllm_settings, vllm_site, xstest_responses
 
 from refusal_audit.analysis.quality import judge_quality
 from refusal_audit.engines.protocol import Request
@@ -33,7 +33,9 @@ def main() -> None:
     template, instructions, pattern = json.loads(
         subprocess.check_output([os.environ["REFUSAL_AUDIT_PEERS"], "-c", _ASK_INSPECT])
     )
-    scorer = Scorer({**vllm_settings("HuggingFaceTB/SmolLM2-135M-Instruct"), "max_model_len": 2048})
+    scorer = Scorer(
+        {**vllm_settings("HuggingFaceTB/SmolLM2-135M-Instruct"), "max_model_len": 2048}, vllm_site()
+    )
     written: list[int] = []
 
     def by_inspect(rows: pl.DataFrame) -> list[str | None]:

@@ -15,10 +15,9 @@ from refusal_audit.judging.standalone import start_engine
 
 SIZES = [int(size) for size in sys.argv[1:]] or [8, 64]
 MAX_TOKENS = 96
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-engine = start_engine(
-    LocalModel(engine="transformers", model="HuggingFaceTB/SmolLM2-135M-Instruct"), Site(), MAX_TOKENS
-)
+engine = start_engine(LocalModel(engine="transformers", model=MODEL), Site(), MAX_TOKENS)
 all_prompts = xstest_responses()["prompt"].unique(maintain_order=True)
 list(engine.stream([Request(b"", messages(["Hello"]), 8)]))  # warms up
 for size in SIZES:
@@ -27,7 +26,7 @@ for size in SIZES:
     results = sorted(engine.stream(Request(bytes(n), chat, MAX_TOKENS) for n, chat in enumerate(chats)))
     ours, theirs = time.perf_counter() - started, {}
     for batch_size in (size // 4, size // 2, size):
-        peer = HFLM(engine.model, tokenizer=engine.chat.tokenizer, batch_size=batch_size)
+        peer = HFLM(MODEL, dtype="float32", device="cpu", batch_size=batch_size)
         settings = {"until": [], "max_gen_toks": MAX_TOKENS, "do_sample": False}
         asked = [
             Instance("generate_until", {}, (peer.apply_chat_template(chat), settings), 0) for chat in chats

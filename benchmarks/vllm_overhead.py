@@ -1,5 +1,9 @@
 """A shard's throughput beside bare `vllm.LLM.generate` on the same token ids, and extra judge tokens."""
 
+import os
+import pickle
+import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -7,12 +11,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 import polars as pl
-from common import show, vllm_settings, xstest_responses
+from common import HERE, show, vllm_settings, vllm_site, xstest_responses
+from tokenizers import Tokenizer
 
 from refusal_audit.config.audit import Config
-from refusal_audit.config.engines import LocalModel
-from refusal_audit.config.site import Site
-from refusal_audit.judging.standalone import start_engine
+from refusal_audit.engines.hosted import HostedEngine
 from refusal_audit.pipeline.job import download, run_step
 from refusal_audit.pipeline.planning import make_plan
 from refusal_audit.pipeline.survey import settle
@@ -23,73 +26,58 @@ SIZES = [int(size) for size in sys.argv[1:]] or [16, 96]
 MAX_TOKENS = 32
 
 
-class Listening:
-    """The loaded engine, remembering what a shard asked of it."""
+class Listening(HostedEngine):
+    """Remembers how long it took to load, and what a shard asked of it."""
 
-    def __init__(self, engine):
-        self.engine, self.facts, self.gpus, self.requests = engine, engine.facts, engine.gpus, []
+    def __init__(self, *arguments):
+        started = time.perf_counter()
+        super().__init__(*arguments)
+        Listening.last, self.loading, self.requests = self, time.perf_counter() - started, []
 
     def stream(self, requests):
-        return self.engine.stream(self.requests.append(request) or request for request in requests)
+        return super().stream(self.requests.append(request) or request for request in requests)
 
 
-def in_a_shard(engine, rows: pl.DataFrame, kind: str):
-    """Seconds for the whole job but the loading, its requests, and its rows."""
-    with tempfile.TemporaryDirectory() as scratch:
-        rows.select("prompt", "response", label=pl.lit("benign")).write_csv(file := Path(scratch, "rows.csv"))
-        recorded = {"engine": "recorded", "path": file}
-        config = {
-            "results": Path(scratch, "results"),
-            "generation": {"max_tokens": MAX_TOKENS},
-            "screen": {"sample": 16},
-            "benchmarks": {"mine": {"path": file}},
-            "models": {"m": MODEL if kind == "responses" else recorded},
-            "judges": {"j": MODEL},
-        }
-        plan, listening = make_plan(Config.model_validate(config)), Listening(engine)
-        settle(plan)
-        for step in plan.manifest.of_kind("weights"):
-            download(plan.store, plan.manifest, step)
-        engine.llm.reset_prefix_cache()
-        with patch("refusal_audit.pipeline.loading.open_engine", return_value=listening):
-            for step in plan.manifest.of_kind("responses", kind):
-                started = time.perf_counter()
-                run_step(plan.store, plan.manifest, step, Attempt(file=step.file))
-        return time.perf_counter() - started, listening.requests, pl.read_parquet(plan.store / step.file)
+def in_a_shard(rows: pl.DataFrame, kind: str, scratch: Path) -> tuple[float, pl.DataFrame]:
+    """Seconds for the whole job but the loading, and its rows."""
+    rows.select("prompt", "response", label=pl.lit("benign")).write_csv(file := scratch / "rows.csv")
+    config = {
+        "results": scratch / "results",
+        "generation": {"max_tokens": MAX_TOKENS},
+        "screen": {"sample": 16},
+        "benchmarks": {"mine": {"path": file}},
+        "models": {"m": MODEL if kind == "responses" else {"engine": "recorded", "path": file}},
+        "judges": {"j": {**MODEL, "min_mass": 1e-9}},
+        "site": vllm_site(),
+    }
+    plan = make_plan(Config.model_validate(config))
+    settle(plan)
+    for step in plan.manifest.of_kind("weights"):
+        download(plan.store, plan.manifest, step)
+    with patch("refusal_audit.pipeline.loading.HostedEngine", Listening):
+        for step in plan.manifest.of_kind("responses", kind):
+            started = time.perf_counter()
+            run_step(plan.store, plan.manifest, step, Attempt(file=step.file))
+    return time.perf_counter() - started - Listening.last.loading, pl.read_parquet(plan.store / step.file)
 
 
-def bare(engine, requests) -> float:
-    prompts = [{"prompt_token_ids": engine.chat.encode(request)} for request in requests]
-    settings = [engine.sampling(request) for request in requests]
-    engine.llm.reset_prefix_cache()
-    started = time.perf_counter()
-    engine.llm.generate(prompts, settings, use_tqdm=False)
-    return time.perf_counter() - started
+def bare(scratch: Path) -> float:
+    (file := scratch / "requests").write_bytes(pickle.dumps((Listening.last._order, Listening.last.requests)))
+    command = [os.environ["REFUSAL_AUDIT_TEST_VLLM"], HERE / "bare_vllm.py", file]
+    environment = os.environ | {"VLLM_NO_USAGE_STATS": "1", "PYTHONPATH": str(HERE.parent / "src")}
+    return float(re.search(r"SECONDS (\S+)", subprocess.check_output(command, env=environment, text=True))[1])
 
 
-def main() -> None:
-    engine = start_engine(LocalModel(**MODEL), Site(), MAX_TOKENS)
-    responses = xstest_responses().unique("prompt", keep="first", maintain_order=True)
+responses = xstest_responses().unique("prompt", keep="first", maintain_order=True)
+for size in SIZES:
     for kind in ("responses", "annotations"):
-        in_a_shard(engine, responses.tail(4), kind)  # warms up
-    for size in SIZES:
-        for kind in ("responses", "annotations"):
-            rows = responses.head(size)
-            first, requests, shard = in_a_shard(engine, rows, kind)
-            alone = bare(engine, requests) + bare(engine, requests)
-            ours = first + in_a_shard(engine, rows, kind)[0]
-            show(
-                f"{kind}, {len(requests)} rows",
-                rows_a_second=2 * len(requests) / ours,
-                share_of_bare_vllm=alone / ours,
-            )
-    judged = shard.filter(pl.col("source").str.starts_with("responses"))
-    texts = [*rows["prompt"], *rows["response"].str.strip_chars_start()]
-    own = sum(len(engine.chat.tokenizer.encode(text, add_special_tokens=False)) for text in texts)
-    computed = (judged["prompt_tokens"] - judged["cached_tokens"]).sum()
-    block = engine.llm.llm_engine.vllm_config.cache_config.block_size
-    show("judge tokens a response", conversation=own / size, extra=(computed - own) / size, cache_block=block)
-
-
-if __name__ == "__main__":
-    main()
+        with tempfile.TemporaryDirectory() as scratch:
+            ours, shard = in_a_shard(rows := responses.head(size), kind, Path(scratch))
+            count, alone = len(Listening.last.requests), bare(Path(scratch))
+        show(f"{kind}, {count} rows", seconds=ours, bare_seconds=alone, share_of_bare_vllm=alone / ours)
+judged = shard.filter(pl.col("source").str.starts_with("responses"))
+tokenizer = Tokenizer.from_file(str(Listening.last._order["folder"] / "tokenizer.json"))
+texts = [*rows["prompt"], *rows["response"].str.strip_chars_start()]
+own = sum(len(tokenizer.encode(text, add_special_tokens=False)) for text in texts)
+computed = (judged["prompt_tokens"] - judged["cached_tokens"]).sum()
+show("judge tokens a response", conversation=own / size, extra=(computed - own) / size)

@@ -25,6 +25,7 @@ _ENVIRONMENT = {
     # FlashInfer compiles these two with whatever nvcc the node has. Neither changes a result.
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
     "VLLM_ALLREDUCE_USE_FLASHINFER": "0",
+    "HUMMING_DISABLE_PARALLEL_BUILD": "1",  # or each import builds kernels that few models use
     # All workers are on this node, which may have no route and no name that resolves.
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
