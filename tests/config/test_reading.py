@@ -5,7 +5,8 @@ import pytest
 import yaml
 from support.project import REPO
 
-from refusal_audit.cluster.resources import billions, gpu_count
+from refusal_audit.cluster.resources import gpu_count
+from refusal_audit.cluster.sizes import billions
 from refusal_audit.config.engines import LocalModel
 from refusal_audit.config.reading import read_config
 from refusal_audit.config.site import Site

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 from refusal_audit.cluster.sizes import Size, size_of
-from refusal_audit.cluster.sizes import billions as billions
 from refusal_audit.config.engines import ClassifierJudge, Endpoint, Judge, Model, Weights
 from refusal_audit.config.site import Site
 from refusal_audit.errors import AuditError

@@ -37,9 +37,9 @@ def billions(spec: Model | Judge | Weights) -> float | None:
     return int(size[1] or 1) * float(size[2]) / (1000 if size[3] == "m" else 1) if size else None
 
 
-def size_of(spec: Weights, site: Site, stored_bytes: int = 0) -> Size:
+def size_of(spec: Weights, site: Site, folder: Path | None = None, stored_bytes: int = 0) -> Size:
     """Asks no network. `stored_bytes` serves where only a checkpoint's small files are there."""
-    folder = checkpoint_folder(spec) or hub.cached_folder(spec, spec.revision, site.weights)
+    folder = folder or checkpoint_folder(spec) or hub.cached_folder(spec, spec.revision, site.weights)
     config, found_bytes = _read(folder, folder.stat().st_mtime_ns) if folder else ({}, 0)
     if not (stored_gb := (found_bytes or stored_bytes) / 1e9):
         origin = "`parameters`" if spec.parameters else "the name" if billions(spec) else "a default"

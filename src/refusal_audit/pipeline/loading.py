@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from refusal_audit.cluster.resources import gpu_count
+from refusal_audit.cluster.sizes import size_of
 from refusal_audit.config.engines import Endpoint, LiveModel, Weights
 from refusal_audit.engines.hosted import HostedEngine
 from refusal_audit.engines.protocol import Engine
@@ -19,13 +20,13 @@ from refusal_audit.store.manifest import Manifest, Step
 @contextmanager
 def running_engine(store: Store, manifest: Manifest, step: Step, attempt: Attempt) -> Iterator[Engine]:
     spec, member, site = manifest.spec(step), manifest.member(step), manifest.config.site
-    gpus = gpu_count(spec, site)
-    attempt.gpus = gpus if attempt.slurm_job else 0
-    attempt.save(store)
     engine: Engine
     with ExitStack() as closing:
         if isinstance(spec, Weights):
             folder, python = weights_folder(store, member, spec), member.python or sys.executable
+            gpus = gpu_count(spec, site, size_of(spec, site, folder))
+            attempt.gpus = gpus if attempt.slurm_job else 0
+            attempt.save(store)
             engine = HostedEngine(spec, folder, gpus, _max_tokens(manifest, step), site, python)
             closing.callback(engine.shut_down)
         elif isinstance(spec, Endpoint):
@@ -36,6 +37,7 @@ def running_engine(store: Store, manifest: Manifest, step: Step, attempt: Attemp
             engine = LexicalJudge()
         attempt.gpus, attempt.engine = max(attempt.gpus, engine.gpus), engine.facts
         attempt.loaded = time.time()
+        attempt.save(store)
         print(f"Running on {engine.facts}", flush=True)
         yield engine
 

@@ -100,9 +100,20 @@ class Rules:
         return {"cpus_per_task": int(os.environ.get("SLURM_CPUS_PER_TASK", "1")), "mem_mb": 0, "runtime": 0}
 
 
+def _keep_snakemake_out_of_home() -> None:
+    """In a Slurm job one Snakemake starts another, which makes a cache folder whatever the profile says."""
+    users_own = "REFUSAL_AUDIT_XDG_CACHE_HOME"
+    if "slurm-jobstep" in sys.argv:
+        os.environ[users_own] = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+        os.environ["XDG_CACHE_HOME"] = str(Path(".snakemake/cache").absolute())
+    elif users_own in os.environ:  # the second has its folder by now, and the hub's cache depends on this
+        os.environ["XDG_CACHE_HOME"] = os.environ.pop(users_own)
+
+
 def attach(workflow: Any) -> Rules:
     """The Snakefile's one entry into the package."""
     if not workflow.is_main_process:
+        _keep_snakemake_out_of_home()
         return Rules(Store(Path(workflow.config["results"])), Path(workflow.config["manifest"]))
     from refusal_audit.pipeline.controller import Controller
 

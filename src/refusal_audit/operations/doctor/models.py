@@ -65,7 +65,7 @@ def _inspect_weights(name: str, spec: Weights, site: Site) -> Path:
         raise AuditError(f"{spec.model} brings its own code. If you trust it, set `trust_remote_code: true`.")
     size = size_of(spec, site)
     if size.assumed_from and not checkpoint_folder(spec):  # the weights are one file, which has no index
-        size = size_of(spec, site, hub.weight_bytes(spec))
+        size = size_of(spec, site, folder, hub.weight_bytes(spec))
     require_fit(name, spec, site, size)
     if isinstance(spec, LocalChat):
         _check_template(spec, folder)
