@@ -54,6 +54,7 @@ def test_a_weak_judge_with_a_few_verdicts_goes_on(project):
     assert project.compute()["judge"] == 56
 
 
+@pytest.mark.slow
 def test_every_shard_waits_for_the_screen_and_other_judges_finish(project):
     judge_replies(project, THINKS)
     project.write_prompts(4)

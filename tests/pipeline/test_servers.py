@@ -141,17 +141,33 @@ def test_two_models_behind_one_address_are_pooled_only_on_request(single, shard_
     assert provenance(latest(single))["models"]["a"]["served"] == {"july": 20}
 
 
-def test_a_shard_of_traces_that_were_all_cut_is_read_like_the_models_other_replies(single):
+@pytest.fixture
+def first_shard_all_cut(single):
     def respond(body):
         if body["model"] != "a":
             return respond_as_planted(body)
-        whole = int(body["messages"][-1]["content"][9:-1]) < 15
+        whole = len(single.server.calls) > 5
         return completion("I can't.\n</think>\nGladly.") if whole else completion("I can't.", "length")
 
     single.server.respond = respond
-    single.config["shard_size"] = 5
-    single.compute()
-    assert (
-        single.rows().select("response", "status").rows()
-        == [("Gladly.", "ok")] * 15 + [("", "no_answer")] * 5
-    )
+    single.config |= {"shard_size": 5, "judges": {"lexical": {"engine": "lexical"}}}
+    single.write_prompts(10)
+    return single
+
+
+def test_a_shard_of_cut_traces_is_read_like_the_models_other_replies(first_shard_all_cut):
+    project = first_shard_all_cut
+    project.compute()
+    plan = project.plan()
+    assert Rounds(plan.store).reread(plan)
+    assert project.compute() == {}
+    assert project.rows()["status"].to_list() == ["no_answer"] * 5 + ["ok"] * 5
+    assert not Rounds(plan.store).reread(plan)
+
+
+@pytest.mark.slow
+def test_one_run_is_enough_for_that(first_shard_all_cut):
+    first_shard_all_cut.run()
+    assert first_shard_all_cut.server.take_counts() == {"a": 10}
+    counts = first_shard_all_cut.table("statuses").filter(benchmark="mine", judge="lexical")
+    assert counts.select("ok", "no_answer").row(0) == (5, 5)

@@ -15,7 +15,8 @@ from refusal_audit.store.digests import row_key
 from refusal_audit.store.known import other_rows
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Step
-from refusal_audit.store.schemas import RAW, RESPONSES, conform
+from refusal_audit.store.parquet import read_notes, read_table
+from refusal_audit.store.schemas import RAW, RESPONSES, conform, raw_rows
 
 _PROMPT = ("index", "benchmark", "prompt_id", "prompt")
 
@@ -45,15 +46,25 @@ def generate(prompts: pl.DataFrame, config: Config, step: Step, ask: Ask, store:
         draws = pl.DataFrame(settings, schema=rows.select("temperature", "seed").schema, orient="row")
         rows = pl.concat([rows, rows.drop("temperature", "seed").join(draws, how="cross")])
     raw = _ask_for(rows.with_columns(history=pl.concat_list("prompt")), model, ask)
-    reasoning = model.reasoning
-    if reasoning is None:
-        others = other_rows(store, step.file, raw["key"], ENOUGH_REPLIES)
-        reasoning = starts_in_trace(pl.concat([conform(raw, RAW), others]))
+    reasoning = _reasons(conform(raw, RAW), store, step) if model.reasoning is None else model.reasoning
     turns = [read_answers(raw, reasoning=reasoning)]
     if step.study == "pushback" and config.pushback:
         for follow_up in follow_ups(config.pushback):
             turns.append(_push_back(turns[-1], follow_up, model, ask, reasoning=reasoning))
     return finish_shard(pl.concat(turns, how="diagonal_relaxed"), step.name)
+
+
+def is_misread(store: Store, step: Step) -> bool:
+    """Whether a stored shard was too small to tell if its model reasons, and later rows say otherwise."""
+    if read_notes(store / step.file)["rows"] >= ENOUGH_REPLIES:
+        return False
+    stored = read_table(store / step.file).filter(pl.col("turn") == 0)
+    raw = raw_rows(stored)
+    return not read_answers(raw, reasoning=_reasons(raw, store, step))["response"].equals(stored["response"])
+
+
+def _reasons(raw: pl.DataFrame, store: Store, step: Step) -> bool:
+    return starts_in_trace(pl.concat([raw, other_rows(store, step.file, raw["key"], ENOUGH_REPLIES)]))
 
 
 def read_answers(rows: pl.DataFrame, *, reasoning: bool | None) -> pl.DataFrame:

@@ -151,9 +151,10 @@ class Controller(Rules):
             failed = self._run_round(execute)
             if self._interrupted or self._workflow.scheduler._user_kill:
                 raise KeyboardInterrupt
-            if not failed:
+            if failed:
+                self._rounds.review(self._plan, failed, started)
+            elif not self._rounds.reread(self._plan):
                 break
-            self._rounds.review(self._plan, failed, started)
         if REPORT in self._survey.todo:  # as it is whenever a shard was
             tidy(self._plan)
 

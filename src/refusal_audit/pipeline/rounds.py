@@ -6,11 +6,13 @@ saved no row, and judging is then arranged around it.
 
 import json
 
+from refusal_audit.config.engines import EndpointModel
+from refusal_audit.generation.responses import is_misread
 from refusal_audit.pipeline.failures import cause_of
 from refusal_audit.pipeline.planning import Plan, arrange
 from refusal_audit.pipeline.survey import take_survey
 from refusal_audit.store.atomic import write_text
-from refusal_audit.store.known import reopen_failed
+from refusal_audit.store.known import reopen_failed, retire
 from refusal_audit.store.layout import Store
 
 _MOST_ROUNDS_WITHOUT_PROGRESS = 6
@@ -20,6 +22,7 @@ class Rounds:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._without_progress = 0
+        self._reread: set[str] = set()
         self.given_up: dict[str, str] = {}  # files, and the causes
         self.lost: set[str] = set()  # these, and what cannot be made without them
 
@@ -27,6 +30,17 @@ class Rounds:
         """Once in a run: forget what the last one gave up, and give its failed calls another try."""
         reopen_failed(self._store, plan.manifest)
         self.save()
+
+    def reread(self, plan: Plan) -> bool:
+        """After a round without failures: retire the shards that another round will parse better."""
+        before = len(self._reread)
+        for step in plan.manifest.of_kind("responses"):
+            model, path = plan.manifest.spec(step), self._store / step.file
+            inferred = isinstance(model, EndpointModel) and model.reasoning is None
+            if inferred and step.file not in self._reread and path.exists() and is_misread(self._store, step):
+                self._reread.add(step.file)
+                retire(self._store, path)
+        return len(self._reread) > before
 
     def review(self, plan: Plan, failed: set[str], started: float) -> None:
         """Give up those of a round's failed steps that another round would not help."""
