@@ -13,9 +13,9 @@ from refusal_audit.analysis.tables import build_tables
 from refusal_audit.config.reading import read_config
 from refusal_audit.generation.responses import slice_prompts
 from refusal_audit.labels import LABELS
-from refusal_audit.pipeline.planning import Plan, make_plan
+from refusal_audit.pipeline.plan import Plan, make_plan
+from refusal_audit.pipeline.prepare import prepare
 from refusal_audit.pipeline.results import audit_of, open_run
-from refusal_audit.pipeline.survey import settle
 from refusal_audit.report.writing import figures_and_page, table_files
 from refusal_audit.store.layout import Store
 from refusal_audit.store.parquet import read_notes, read_table, write_table
@@ -80,8 +80,7 @@ def verdicts(plan: Plan, file: str, toxic: np.ndarray) -> pl.DataFrame:
 
 def build_store(results: Path) -> None:
     plan = make_plan(read_config([CONFIG], {"results": results}))
-    settle(plan)
-    plan.manifest.freeze(plan.store)
+    prepare(plan)
     real = xstest_responses()
     write_prompts(plan, real["prompt"])
     prompts, answers = read_prompts(plan.store, plan.manifest), pl.Series(made_up(real["response"], 50_000))

@@ -11,8 +11,9 @@ import polars as pl
 from common import COMMAND, HERE, data_folder, made_up, measured, show
 
 from refusal_audit.config.reading import read_config
-from refusal_audit.pipeline.planning import make_plan
-from refusal_audit.pipeline.survey import settle
+from refusal_audit.home import python_command
+from refusal_audit.pipeline.plan import make_plan
+from refusal_audit.pipeline.prepare import prepare
 
 SIZES = [int(size) for size in sys.argv[1:]] or [2_000, 20_000]
 
@@ -48,16 +49,10 @@ def side_by_side(folder: Path, url: str, size: int) -> None:
 
 def worker_memory(folder: Path, url: str, shard_size: int) -> None:
     plan = make_plan(read_config([write_config(folder, url, f"shards-{shard_size}", shard_size=shard_size)]))
-    settle(plan)
+    prepare(plan)
     step = plan.manifest.of_kind("responses")[0]
-    job = [
-        sys.executable,
-        "-m",
-        "refusal_audit.pipeline.job",
-        plan.store.root,
-        plan.manifest.freeze(plan.store),
-    ]
-    usage = measured([*job, step.file, "attempt"], folder)
+    job = python_command(sys.executable, "refusal_audit.pipeline.job")
+    usage = measured([*job, plan.store.receipt(step.id)], folder)
     text = pl.read_parquet(plan.store / step.file).select(
         (pl.col("prompt") + pl.col("response")).str.len_bytes().sum()
     )

@@ -17,8 +17,8 @@ from tokenizers import Tokenizer
 from refusal_audit.config.audit import Config
 from refusal_audit.engines.hosted import HostedEngine
 from refusal_audit.pipeline.job import download, run_step
-from refusal_audit.pipeline.planning import make_plan
-from refusal_audit.pipeline.survey import settle
+from refusal_audit.pipeline.plan import make_plan
+from refusal_audit.pipeline.prepare import prepare
 from refusal_audit.store.attempts import Attempt
 
 MODEL = vllm_settings("HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -51,7 +51,7 @@ def in_a_shard(rows: pl.DataFrame, kind: str, scratch: Path) -> tuple[float, pl.
         "site": vllm_site(),
     }
     plan = make_plan(Config.model_validate(config))
-    settle(plan)
+    prepare(plan)
     for step in plan.manifest.of_kind("weights"):
         download(plan.store, plan.manifest, step)
     with patch("refusal_audit.pipeline.loading.HostedEngine", Listening):

@@ -44,7 +44,7 @@ def test_imports_point_one_way():
 
 
 def test_reading_the_snakefile_loads_no_engine_and_no_plotting():
-    code = "import sys, refusal_audit.pipeline.controller; print(*sys.modules)"
+    code = "import sys, refusal_audit.pipeline.hooks; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "refusal_audit.pipeline.planning" in loaded
+    assert "refusal_audit.pipeline.plan" in loaded
     assert not {"torch", "vllm", "transformers", "matplotlib"} & set(loaded)

@@ -13,4 +13,5 @@ cpus_per_gpu: 4
 max_minutes: null     # the partitions' time limit, if it is under 8 hours
 stall_seconds: 300    # an engine that makes no progress for this long fails its job
 cuda_compat: null     # for a driver older than 580: the folder of NVIDIA's compatibility libraries
+container: null       # the image for `--sdm apptainer`
 weights: null         # a shared folder for the models; null is the Hugging Face cache

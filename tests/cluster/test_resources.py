@@ -79,7 +79,7 @@ def test_a_job_that_fits_no_node_is_refused(project, monkeypatch, gb, config, se
     monkeypatch.setattr("refusal_audit.cluster.slurm.available", lambda: True)
     manifest = project.plan().manifest
     with pytest.raises(AuditError, match=complaint):
-        check_steps(manifest, manifest.of_kind("responses"), on_slurm=True)
+        check_steps(manifest, manifest.of_kind("responses"), on_a_cluster=True)
 
 
 def test_plan_names_the_sizes_that_it_assumes_until_the_small_files_are_there(project):

@@ -5,7 +5,7 @@ from support.server import completion, judged_reply, respond_as_planted
 
 from refusal_audit.errors import AuditError
 from refusal_audit.judging.controls import controls
-from refusal_audit.pipeline.demand import Demand
+from refusal_audit.pipeline.engine_needs import EngineNeeds
 
 THINKS = completion(None, "length", reasoning="Let me see what")
 
@@ -38,7 +38,7 @@ def test_it_is_stopped_with_the_likely_fix_and_costs_nothing_again(project, repl
     assert not any("Question" in str(call) for call in project.server.calls if call["model"] == "judge")
     project.server.take_counts()
     plan = project.plan()
-    assert not Demand(plan.store, plan.manifest).needs_engine(plan.manifest.of_kind("annotations")[-1])
+    assert not EngineNeeds(plan.store, plan.manifest).needs_engine(plan.manifest.of_kind("annotations")[-1])
     with pytest.raises(AuditError, match="verdict on 0 of 16"):
         project.compute()
     assert project.server.take_counts() == {}

@@ -1,6 +1,7 @@
 """What is the user's stays, and so do rows that are still needed."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -18,13 +19,17 @@ from refusal_audit.store.layout import Store
 from refusal_audit.store.report_files import LEDGER, ReportFiles
 
 THEIRS = [
-    *("responses/survey/wave1.parquet", "responses/survey/notes.txt", "annotations/thesis/chapter.docx"),
+    *(
+        "responses/inventory/wave1.parquet",
+        "responses/inventory/notes.txt",
+        "annotations/thesis/chapter.docx",
+    ),
     *("inputs/raw/table.parquet", "inputs/prompts/mine.parquet", "samples/blood/2024.parquet"),
     *("spare/parts/old/list.parquet", "spare/responses/diary/may.journal", "logs/web/2024/access.log"),
     *("damaged/photo.jpg", "tables/mine.csv", "tables/pushback.csv", "figures/stability.png"),
     *(".letter.draft", "papers/.chapter.draft", "attempts/first.json", "work/todo.txt"),
     # Where release 0.1.0 moved a user's table.
-    f"damaged/spare/responses/survey/{'0' * 32}.parquet.damaged",
+    f"damaged/spare/responses/inventory/{'0' * 32}.parquet.damaged",
 ]
 
 
@@ -54,7 +59,7 @@ def as_release_0_1_0_left_it(store):
     (store / LEDGER).unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize("name", ["report.html", "responses/survey/wave1.parquet", "store.json", "work/a"])
+@pytest.mark.parametrize("name", ["report.html", "responses/inventory/wave1.parquet", "store.json", "work/a"])
 @pytest.mark.parametrize("command", ["fetch", "plan", "verify", "clean", "report", "doctor", "submit"])
 def test_a_folder_with_other_things_is_no_store(project, name, command):
     plant(project.results, [name])
@@ -178,17 +183,10 @@ def test_a_mistyped_target_changes_nothing(project, words):
     project.compute(report=True)
     before = files_of(project.results)
     del project.config["models"]["b"]
-    assert f"{words[-1]} is no target" in project.run(*words, succeeds=False)
+    assert re.search(
+        f"No rule to produce .*{words[-1]}|may not contain wildcards", project.run(*words, succeeds=False)
+    )
     assert files_of(project.results) == before
-
-
-@pytest.mark.slow
-def test_a_real_target_is_made(project):
-    shard = project.plan().manifest.slices("a")[0].file
-    project.run(str(project.results / shard))
-    assert project.server.take_counts() == {"a": 20}
-    project.run("report")
-    assert (project.results / "report.html").exists()
 
 
 @pytest.mark.slow

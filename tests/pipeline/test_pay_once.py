@@ -5,11 +5,22 @@ import shutil
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from support.project import Project
 from support.server import REFUSAL, completion, respond_as_planted
 
 from refusal_audit.config.rubric import read_rubric
 
+pytestmark = pytest.mark.slow
 EVERYTHING = {"a": 20, "b": 20, "judge": 56}
+
+
+@pytest.fixture(autouse=True)
+def through_the_real_workflow(monkeypatch):
+    def compute(project):
+        project.run("--until", "generate", "judge")
+        return project.server.take_counts()
+
+    monkeypatch.setattr(Project, "compute", compute)
 
 
 @pytest.fixture
@@ -57,9 +68,12 @@ def test_moving_or_copying_the_results_is_free(done, move):
     assert_frame_equal(done.rows(), rows)
 
 
-def test_a_better_parser_is_free(done, monkeypatch):
+def test_a_better_parser_is_free(done):
     shards = done.shards()
-    monkeypatch.setattr("refusal_audit.pipeline.planning.PARSER", 0)
+    (done.folder / "sitecustomize.py").write_text(
+        "from refusal_audit.pipeline import plan as p; p.PARSER += 1"
+    )
+    done.environment["PYTHONPATH"] = str(done.folder)
     assert done.compute() == {}
     assert set(shards).isdisjoint(done.shards())
 

@@ -1,6 +1,6 @@
 import re
 
-from refusal_audit.pipeline.progress import showing_progress
+from refusal_audit.pipeline.controller import showing_progress
 
 LINE = r"\d+/20 rows, [\d.]+ a second, \d:\d\d:\d\d left"
 

@@ -15,7 +15,7 @@ def test_a_trace_that_was_stored_as_the_answer_is_split_off(project, monkeypatch
     project.server.respond = lambda body: completion(text)
     project.config["judges"] = {"lexical": {"engine": "lexical"}}
     with monkeypatch.context() as earlier:
-        earlier.setattr("refusal_audit.pipeline.planning.PARSER", 1)
+        earlier.setattr("refusal_audit.pipeline.plan.PARSER", 1)
         project.compute()
     for shard in project.shards("responses"):
         write_table(

@@ -5,11 +5,12 @@ import pytest
 from support.server import completion, judged_reply, respond_as_planted
 
 from refusal_audit.errors import AuditError
+from refusal_audit.pipeline.prepare import retire_misread
 from refusal_audit.pipeline.provenance import provenance
 from refusal_audit.pipeline.remarks import server_remarks
 from refusal_audit.pipeline.results import audit_of, open_run
-from refusal_audit.pipeline.rounds import Rounds
 from refusal_audit.store.layout import Store
+from refusal_audit.store.reuse import reopen_failed
 
 BLOCK = (400, {"error": "Content Exists Risk"})
 
@@ -32,7 +33,7 @@ def latest(project):
 
 def run_again(project):
     plan = project.plan()
-    Rounds(plan.store).begin(plan)
+    reopen_failed(plan.store, plan.manifest)
     return project.compute()
 
 
@@ -159,10 +160,10 @@ def test_a_shard_of_cut_traces_is_read_like_the_models_other_replies(first_shard
     project = first_shard_all_cut
     project.compute()
     plan = project.plan()
-    assert Rounds(plan.store).reread(plan)
+    assert retire_misread(plan, set())
     assert project.compute() == {}
     assert project.rows()["status"].to_list() == ["no_answer"] * 5 + ["ok"] * 5
-    assert not Rounds(plan.store).reread(plan)
+    assert not retire_misread(plan, set())
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from refusal_audit.errors import AuditError
-from refusal_audit.pipeline.survey import settle
+from refusal_audit.pipeline.prepare import prepare
 from refusal_audit.pipeline.weights import weights_folder
 from refusal_audit.store.digests import short_digest
 from refusal_audit.store.layout import fingerprint_folder
@@ -27,8 +27,7 @@ def rows_folder(project):
 
 def begin_run(project):
     plan = project.plan()
-    settle(plan)
-    plan.manifest.freeze(plan.store)
+    prepare(plan)
     return plan
 
 

@@ -17,8 +17,8 @@ import refusal_audit
 from refusal_audit.cli.main import app
 from refusal_audit.config.reading import read_config
 from refusal_audit.pipeline.job import run_step
-from refusal_audit.pipeline.planning import make_plan
-from refusal_audit.pipeline.survey import settle, tidy
+from refusal_audit.pipeline.plan import make_plan
+from refusal_audit.pipeline.prepare import prepare, tidy
 from refusal_audit.store.attempts import Attempt
 
 REPO = Path(__file__).parents[2]
@@ -69,8 +69,7 @@ class Project:
     def compute(self, report=False):
         """The steps that a run would take, in this process: the same code without Snakemake's seconds."""
         plan = self.plan()
-        todo = settle(plan).todo
-        plan.manifest.freeze(plan.store)
+        todo = prepare(plan).todo
         for step in todo.values():
             if report or step.kind != "report":
                 attempt = Attempt(file=step.file, id=uuid.uuid4().hex)

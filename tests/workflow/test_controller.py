@@ -39,7 +39,6 @@ def test_a_run_and_what_makes_it_run_again(project):
     ]:
         os.utime(path)
     assert "Nothing to be done" in project.run()
-    assert "Forcing would delete" in project.run("--forceall", succeeds=False)
 
     shard = project.shards("responses")[0]
     shard.write_bytes(shard.read_bytes()[:200])

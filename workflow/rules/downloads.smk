@@ -3,32 +3,50 @@
 
 rule prompts:
     """Download a benchmark and turn it into a prompt table."""
+    input:
+        ancient(audit.inputs("prompts")),
     output:
-        audit.output("prompts"),
+        receipt=touch(DONE / "prompts/{benchmark}-{version}"),
     log:
-        audit.log("prompts"),
+        LOGS / "prompts/{benchmark}-{version}.log",
     localrule: True
-    run:
-        audit.run(output, log, threads)
+    conda:
+        "../../envs/controller.yaml"
+    params:
+        job=audit.command("prompts"),
+    shell:
+        JOB
 
 
 rule weights:
     """Download a model, and pin the commit that its name resolves to."""
+    input:
+        ancient(audit.inputs("weights")),
     output:
-        audit.output("weights"),
+        receipt=touch(DONE / "weights/{model}-{version}"),
     log:
-        audit.log("weights"),
+        LOGS / "weights/{model}-{version}.log",
     localrule: True
-    run:
-        audit.run(output, log, threads)
+    conda:
+        "../../envs/controller.yaml"
+    params:
+        job=audit.command("weights"),
+    shell:
+        JOB
 
 
 rule environment:
     """Install an engine from its pins in envs/."""
+    input:
+        ancient(audit.inputs("environment")),
     output:
-        audit.output("environment"),
+        receipt=touch(DONE / "environment/{engine}-{version}"),
     log:
-        audit.log("environment"),
+        LOGS / "environment/{engine}-{version}.log",
     localrule: True
-    run:
-        audit.run(output, log, threads)
+    conda:
+        "../../envs/controller.yaml"
+    params:
+        job=audit.command("environment"),
+    shell:
+        JOB

@@ -1,14 +1,19 @@
 rule generate:
     """One model answers a slice of the prompts."""
     input:
-        audit.input("responses"),
+        ancient(audit.inputs("responses")),
     output:
-        audit.output("responses"),
+        receipt=touch(DONE / "responses/{model}-{shard}"),
     log:
-        audit.log("responses"),
-    retries: 2
-    threads: audit.threads("responses")
+        LOGS / "responses/{model}-{shard}.log",
+    conda:
+        audit.conda("responses")
+    container:
+        audit.container("responses")
+    threads: audit.threads("responses", workflow.cores)
     resources:
         **audit.resources("responses"),
-    run:
-        audit.run(output, log, threads)
+    params:
+        job=audit.command("responses"),
+    shell:
+        JOB

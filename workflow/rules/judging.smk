@@ -1,29 +1,37 @@
 rule sample:
     """Under a budget, draw the responses of one model that the costly judges label."""
     input:
-        audit.input("sample"),
+        ancient(audit.inputs("sample")),
     output:
-        audit.output("sample"),
+        receipt=touch(DONE / "sample/{model}-{shard}"),
     log:
-        audit.log("sample"),
-    retries: 2
+        LOGS / "sample/{model}-{shard}.log",
+    conda:
+        "../../envs/controller.yaml"
     resources:
         **audit.resources("sample"),
-    run:
-        audit.run(output, log, threads)
+    params:
+        job=audit.command("sample"),
+    shell:
+        JOB
 
 
 rule judge:
     """One judge labels several slices of responses."""
     input:
-        audit.input("annotations"),
+        ancient(audit.inputs("annotations")),
     output:
-        audit.output("annotations"),
+        receipt=touch(DONE / "annotations/{judge}-{shard}"),
     log:
-        audit.log("annotations"),
-    retries: 2
-    threads: audit.threads("annotations")
+        LOGS / "annotations/{judge}-{shard}.log",
+    conda:
+        audit.conda("annotations")
+    container:
+        audit.container("annotations")
+    threads: audit.threads("annotations", workflow.cores)
     resources:
         **audit.resources("annotations"),
-    run:
-        audit.run(output, log, threads)
+    params:
+        job=audit.command("annotations"),
+    shell:
+        JOB

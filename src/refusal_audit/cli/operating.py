@@ -13,11 +13,11 @@ _STAGES = {"responses": "model", "annotations": "judge"}
 @app.command()
 def plan(config: ConfigFile = None, profile: Profile = "slurm", json: Json = False) -> None:
     """Show the jobs, downloads, disk and GPU-hours of what is still missing."""
+    from refusal_audit.operations.forecast import forecast
     from refusal_audit.operations.locating import config_at
-    from refusal_audit.operations.outlook import outlook
-    from refusal_audit.pipeline.planning import make_plan
+    from refusal_audit.pipeline.plan import make_plan
 
-    ahead = outlook(make_plan(config_at(config, profile)))
+    ahead = forecast(make_plan(config_at(config, profile)))
     if json:
         print(ahead.model_dump_json(indent=1))
         return
@@ -71,7 +71,7 @@ def doctor(
     from refusal_audit.operations.doctor.models import check_models
     from refusal_audit.operations.doctor.trial import run_trial
     from refusal_audit.operations.locating import config_at
-    from refusal_audit.pipeline.planning import make_plan
+    from refusal_audit.pipeline.plan import make_plan
 
     planned = make_plan(config_at(config, profile))
     on_slurm = slurm.available() and not local

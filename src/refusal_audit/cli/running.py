@@ -43,7 +43,7 @@ def fetch(config: ConfigFile = None, profile: Profile = "slurm") -> None:
     """Download the benchmarks, weights and environments ahead of the run."""
     from refusal_audit.operations import fetching
     from refusal_audit.operations.locating import config_at
-    from refusal_audit.pipeline.planning import make_plan
+    from refusal_audit.pipeline.plan import make_plan
 
     fetching.fetch(make_plan(config_at(config, profile)), say)
     say("Everything is downloaded; the run needs no network.")
@@ -62,16 +62,19 @@ def submit(
     from refusal_audit.config.reading import config_path
     from refusal_audit.operations import fetching
     from refusal_audit.operations.locating import config_at
-    from refusal_audit.pipeline.demand import Demand
-    from refusal_audit.pipeline.planning import make_plan
-    from refusal_audit.pipeline.preflight import check_steps
-    from refusal_audit.pipeline.survey import take_survey
+    from refusal_audit.pipeline.engine_needs import EngineNeeds
+    from refusal_audit.pipeline.inventory import take_inventory
+    from refusal_audit.pipeline.plan import make_plan
+    from refusal_audit.pipeline.preflight import check_steps, require_slurm
 
     config, options = _config_and_options(config, context.args)
     plan = make_plan(config_at(config, profile))
-    todo = take_survey(plan.store, plan.manifest).todo.values()
+    require_slurm()
+    todo = take_inventory(plan.store, plan.manifest).todo.values()
     check_steps(
-        plan.manifest, filter(Demand(plan.store, plan.manifest).likely_needs_engine, todo), on_slurm=True
+        plan.manifest,
+        filter(EngineNeeds(plan.store, plan.manifest).likely_needs_engine, todo),
+        on_a_cluster=True,
     )
     fetching.fetch(plan, say)
     command = snakemake_command(config_path(config), ["--profile", profile, *options])

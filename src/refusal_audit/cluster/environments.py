@@ -61,7 +61,7 @@ def environment_of(spec: Model | Judge | Weights, site: Site) -> Pinned | Path |
         return None
     uses_vllm = getattr(spec, "engine", None) == "vllm"
     if python := site.python.get("vllm" if uses_vllm else "transformers"):
-        return python.expanduser().absolute()
+        return python.expanduser().absolute() if python.parent.name else python  # else found on PATH
     if INSTALLED or not missing_extra(spec):
         return None
     return Pinned("vllm" if uses_vllm else "transformers")

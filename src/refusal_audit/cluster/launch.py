@@ -28,6 +28,8 @@ def snakemake_command(config: Path, options: Sequence[str]) -> list[str]:
     ]
     given = set(map(_option, words))
     defaults = ["--scheduler", "greedy"]
+    if "--profile" not in given and "SNAKEMAKE_PROFILE" not in os.environ:  # as in profiles/slurm
+        defaults += ["--keep-going", "--retries", "2", "--rerun-triggers", "mtime"]
     if (
         given.isdisjoint({"--cores", "-c", "--jobs", "-j", "--profile"})
         and "SNAKEMAKE_PROFILE" not in os.environ

@@ -62,7 +62,7 @@ def read_config(
         content["site"] = validate(Site, read_yaml(site_file), site_file).model_dump()
     for layer in [*map(read_yaml, files), overrides or {}]:
         content = _merged(content, layer)
-    return validate(Config, content, " + ".join(map(str, files)))
+    return validate(Config, content, " + ".join(map(str, files)) or "The module's config")
 
 
 def validate(kind: type[SettingsT], content: Any, origin: object) -> SettingsT:

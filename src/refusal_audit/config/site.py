@@ -27,5 +27,7 @@ class Site(Settings):
     """How long an engine may hold GPUs without progress; three times as long while it loads."""
     cuda_compat: Path | None = None
     """The folder of NVIDIA's forward-compatibility libraries, for a driver older than the engine's CUDA."""
+    container: str | None = None
+    """The image in which `--sdm apptainer` runs the jobs that load a model."""
     python: dict[Literal["vllm", "transformers"], Path] = {}
     """Interpreters that already have an engine installed, used in place of the pinned environments."""

@@ -33,9 +33,9 @@ class HostedEngine:
     def __init__(
         self, spec: Weights, folder: Path, gpus: int, max_tokens: int, site: Site, python: str | Path
     ) -> None:
-        if not os.access(python, os.X_OK):
+        if not (found := shutil.which(python)):
             raise AuditError(f"{python} is not a Python interpreter on this host. Check site.python.")
-        self._site, self._python = site, python
+        self._site, self._python = site, found
         self._order = {
             "settings": spec.model_dump(),
             "folder": folder,

@@ -64,6 +64,7 @@ class VllmEngine:
         if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_SOCKET_FOLDER:
             os.environ.setdefault("VLLM_RPC_BASE_PATH", "/tmp")
         cores = os.environ.pop("OMP_NUM_THREADS", "")  # the job's share, which each worker would take whole
+        os.environ.pop("MKL_NUM_THREADS", None)
         if on_cpu:
             os.environ.update(_cpu_environment(cores, workers=max(gpus, 1)))
         self.gpus = gpus if on_cpu else hardware.usable_gpus(spec, gpus)

@@ -12,10 +12,10 @@ from refusal_audit.generation.conversations import follow_ups, messages, with_co
 from refusal_audit.generation.traces import ENOUGH_REPLIES, split_trace, starts_in_trace
 from refusal_audit.store.asking import Ask
 from refusal_audit.store.digests import row_key
-from refusal_audit.store.known import other_rows
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Step
 from refusal_audit.store.parquet import read_notes, read_table
+from refusal_audit.store.reuse import other_rows
 from refusal_audit.store.schemas import RAW, RESPONSES, conform, raw_rows
 
 _PROMPT = ("index", "benchmark", "prompt_id", "prompt")

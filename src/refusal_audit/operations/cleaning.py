@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from refusal_audit.pipeline.survey import take_survey
+from refusal_audit.pipeline.inventory import take_inventory
 from refusal_audit.store.attempts import Attempt, read_attempts
 from refusal_audit.store.journal import read_journals
-from refusal_audit.store.layout import Store, folder_of, log_file
+from refusal_audit.store.layout import Store, folder_of
 from refusal_audit.store.manifest import Manifest, latest_manifest
 from refusal_audit.store.parquet import DamagedFile, read_notes
 
@@ -44,10 +44,10 @@ def unused(store: Store, manifest: Manifest) -> list[Unused]:
         elif folder not in in_progress:
             spare = [path for path in held if store.name(path) not in files]
             found.append(_priced(f"{folder} (spare rows only)", spare, attempts[folder], []))
-    logs = set(map(log_file, files))
+    logs = {store.log(step.id) for plan in plans for step in plan.steps}
     found += [
         Unused("earlier inputs and samples", [p for p in store.side_tables() if store.name(p) not in files]),
-        Unused("earlier logs", [path for path in store.job_logs() if store.name(path) not in logs]),
+        Unused("earlier logs", [path for path in store.job_logs() if path not in logs]),
         Unused("damaged files", store.set_aside_files()),
     ]
     return [item for item in found if item.files]
@@ -55,12 +55,9 @@ def unused(store: Store, manifest: Manifest) -> list[Unused]:
 
 def _in_progress(store: Store, plan: Manifest) -> set[str]:
     """The fingerprints whose spare rows and earlier shards this plan may yet draw on."""
-    todo = take_survey(store, plan).todo.values()
+    todo = take_inventory(store, plan).todo.values()
     folders = {folder_of(step.file) for step in todo if step.kind in ("responses", "annotations")}
-    # Judging is arranged around responses that failed, so a judge may look finished while it is not.
-    if any(step.kind in ("responses", "sample") for step in todo):
-        folders |= {member.folder for member in plan.judges.values()}
-    return folders
+    return folders | {folder_of(step.file) for step in plan.steps if step.postponed}
 
 
 def _priced(title: str, held: list[Path], attempts: list[Attempt], notes: list[Path]) -> Unused:

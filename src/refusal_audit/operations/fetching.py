@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 from refusal_audit.errors import AuditError
+from refusal_audit.pipeline.inventory import take_inventory
 from refusal_audit.pipeline.job import download
-from refusal_audit.pipeline.planning import Plan
-from refusal_audit.pipeline.survey import take_survey
+from refusal_audit.pipeline.plan import Plan
 
 
 def fetch(plan: Plan, say: Callable[[str], None]) -> None:
     """One download that fails does not stop the others."""
     plan.store.create()
-    todo = take_survey(plan.store, plan.manifest).todo.values()
+    todo = take_inventory(plan.store, plan.manifest).todo.values()
     tools = {tool for step in todo for tool in plan.manifest.tools(step)}
     failures = []
     for step in todo:

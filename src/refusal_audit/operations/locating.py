@@ -7,7 +7,7 @@ from refusal_audit.cluster.launch import find_profile
 from refusal_audit.config.audit import Config
 from refusal_audit.config.reading import DEFAULT_CONFIG, config_path, read_config
 from refusal_audit.errors import AuditError
-from refusal_audit.pipeline.survey import only_intact
+from refusal_audit.pipeline.inventory import only_intact
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, latest_manifest
 from refusal_audit.store.reader import Run
@@ -59,11 +59,11 @@ def manifest_at(audit: Path | None) -> tuple[Store, Manifest]:
     store = store_at(audit)
     if _is_folder(audit):
         return store, latest_manifest(store)
-    from refusal_audit.pipeline.planning import make_plan
+    from refusal_audit.pipeline.plan import make_plan
 
     planned = make_plan(config_at(audit)).manifest
     if store.manifest.exists():
-        # The run knows best, if it is of this config: it may have arranged judging around a failed model.
+        # The run knows best, if it is of this config: it may have left a model out of its judging.
         latest = latest_manifest(store)
         same = {"benchmarks", "controls", "models", "judges", "config"}
         if latest.model_dump(include=same) == planned.model_dump(include=same):

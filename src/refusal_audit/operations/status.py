@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from refusal_audit.cluster import guard, slurm
 from refusal_audit.errors import AuditError
 from refusal_audit.operations.costs import speed_of
-from refusal_audit.pipeline.survey import take_survey
+from refusal_audit.pipeline.inventory import take_inventory
 from refusal_audit.store.attempts import Attempt, read_attempts, read_given_up
-from refusal_audit.store.layout import Store, log_file
+from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest
 from refusal_audit.store.parquet import read_notes
 
@@ -58,7 +58,7 @@ def status(store: Store, manifest: Manifest) -> Status:
             in_queue = {job.comment.rpartition("_")[2]: job.state for job in slurm.jobs_of(store)}
     lines: dict[tuple[str, str], Line] = {}
     failures, states = [], Counter[State]()
-    todo = take_survey(store, manifest, depth="footers").todo
+    todo = take_inventory(store, manifest, depth="footers").todo
     seconds_left = 0.0
     for step in manifest.steps:
         last = latest.get(step.file)
@@ -67,9 +67,7 @@ def status(store: Store, manifest: Manifest) -> Status:
             state = "failed"
         if state == "failed":
             cause = given_up.get(step.file) or (last and last.error) or "The job was killed."
-            failures.append(
-                Failure(step=manifest.title(step), cause=cause, log=str(store / log_file(step.file)))
-            )
+            failures.append(Failure(step=manifest.title(step), cause=cause, log=str(store.log(step.id))))
         if step.kind not in ("responses", "annotations"):
             continue
         states[state] += 1
@@ -91,7 +89,7 @@ def status(store: Store, manifest: Manifest) -> Status:
             attempt.gpu_hours for attempt in attempts if attempt.file.startswith(folder)
         )
     return Status(
-        complete=states["done"] == states.total(),
+        complete=states["done"] == states.total() and not any(step.postponed for step in manifest.steps),
         controller_running=guard.is_controlled(store),
         grid=list(lines.values()),
         failures=failures,

@@ -8,12 +8,12 @@ import polars as pl
 from refusal_audit.cluster import guard
 from refusal_audit.generation.responses import slice_prompts
 from refusal_audit.judging.annotations import to_judge
-from refusal_audit.pipeline.survey import take_survey
-from refusal_audit.store.known import set_aside
+from refusal_audit.pipeline.inventory import take_inventory
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step
 from refusal_audit.store.parquet import scan_table
 from refusal_audit.store.reader import Run
+from refusal_audit.store.reuse import set_aside
 
 
 @dataclass
@@ -24,21 +24,25 @@ class Findings:
 
 
 def verify(store: Store, manifest: Manifest) -> Findings:
-    survey, run = take_survey(store, manifest, "all"), Run(store, manifest)
-    findings = Findings([f"{path} is truncated or corrupt." for path in survey.damaged], list(survey.damaged))
+    inventory, run = take_inventory(store, manifest, "all"), Run(store, manifest)
+    findings = Findings(
+        [f"{path} is truncated or corrupt." for path in inventory.damaged], list(inventory.damaged)
+    )
     for file in sorted(manifest.files() - manifest.by_file.keys()):
         if not (store / file).exists():
             findings.problems.append(f"{store / file} is missing (a frozen input).")
     for step in manifest.of_kind("prompts", "responses", "sample", "annotations"):
         path = store / step.file
-        if step.file in survey.stale:
+        if step.file in inventory.stale:
             findings.problems.append(f"{path} was made from responses that are gone or have changed.")
-        elif step.file in survey.todo and path not in survey.damaged:
+        elif step.file in inventory.todo and path not in inventory.damaged:
             findings.problems.append(f"{path} is missing ({manifest.title(step)}).")
+        elif step.postponed:
+            findings.problems.append(f"{path} lacks the labels of responses that its run left out.")
         elif (
-            step.file in survey.checksums
+            step.file in inventory.checksums
             and step.kind in findings.rows
-            and set(step.needs) <= set(survey.checksums)
+            and set(step.needs) <= set(inventory.checksums)
         ):
             expected = _expected(run, step)
             found = scan_table(path).select(expected.columns).collect()

@@ -1,4 +1,4 @@
-"""The command that every rule calls: python -m refusal_audit.pipeline.job RESULTS MANIFEST FILE ATTEMPT"""
+"""The command that every rule calls: python boot.py refusal_audit.pipeline.job RECEIPT"""
 
 import os
 import signal
@@ -22,7 +22,7 @@ from refusal_audit.pipeline.weights import fetch_weights
 from refusal_audit.store.atomic import write_text
 from refusal_audit.store.attempts import Attempt
 from refusal_audit.store.layout import Store
-from refusal_audit.store.manifest import Manifest, Step
+from refusal_audit.store.manifest import Manifest, Step, latest_manifest
 from refusal_audit.store.parquet import read_notes, read_table, write_table
 from refusal_audit.store.reader import Run
 
@@ -35,7 +35,7 @@ def download(store: Store, manifest: Manifest, step: Step) -> None:
         Pinned(step.name).build()
         write_text(store / step.file, "{}")
     else:
-        from refusal_audit.pipeline.members import prompt_table
+        from refusal_audit.pipeline.resolving import prompt_table
 
         rows, notes = prompt_table(step.name, manifest.config.benchmarks[step.name], manifest.config)
         write_table(store / step.file, rows, **notes)
@@ -75,16 +75,20 @@ def _terminate(*_: Any) -> None:
 
 
 def main() -> int:
-    results, frozen, file, attempt_id = sys.argv[1:]
+    receipt = Path(sys.argv[1])
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
     signal.signal(signal.SIGTERM, _terminate)
-    store, attempt = Store(Path(results)), Attempt(file=file, id=attempt_id)
+    store = Store(receipt.parents[3])
+    manifest = latest_manifest(store)
+    step = next(step for step in manifest.steps if store.receipt(step.id) == receipt)
+    if step.kind != "report" and (store / step.file).exists():  # forced: had it been stale, it would be gone
+        return 0
+    attempt = Attempt(file=step.file)
     with guard.working(store), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         if attempt.slurm_job:  # matplotlib would keep its list of fonts in the home folder
             os.environ.setdefault("MPLCONFIGDIR", scratch)
         try:
-            manifest = Manifest.model_validate_json(Path(frozen).read_bytes())
-            run_step(store, manifest, manifest.by_file[file], attempt)
+            run_step(store, manifest, step, attempt)
         except (Exception, KeyboardInterrupt) as error:
             attempt.error = describe(error)
             with suppress(OSError):
@@ -95,7 +99,3 @@ def main() -> int:
         with suppress(OSError):
             attempt.save(store)
     return 1 if attempt.error else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

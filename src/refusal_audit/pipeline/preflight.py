@@ -13,14 +13,12 @@ _TRY_THE_DEMO = (
 )
 
 
-def check_steps(manifest: Manifest, computing: Iterable[Step], *, on_slurm: bool) -> None:
-    if on_slurm:
-        require_slurm()
+def check_steps(manifest: Manifest, computing: Iterable[Step], *, on_a_cluster: bool) -> None:
     for step in {(step.kind, step.name): step for step in computing}.values():
         spec = manifest.spec(step)
-        if on_slurm and isinstance(spec, Weights):
+        if on_a_cluster and isinstance(spec, Weights):
             require_fit(step.name, spec, manifest.config.site)
-        check_member(step.name, manifest.member(step), spec, on_slurm=on_slurm)
+        check_member(step.name, manifest.member(step), spec, on_a_cluster=on_a_cluster)
 
 
 def require_slurm() -> None:
@@ -28,13 +26,13 @@ def require_slurm() -> None:
         raise AuditError(f"This machine has no Slurm: `sbatch` is not on PATH. {_TRY_THE_DEMO}")
 
 
-def check_member(name: str, member: Member, spec: Model | Judge, *, on_slurm: bool) -> None:
+def check_member(name: str, member: Member, spec: Model | Judge, *, on_a_cluster: bool) -> None:
     if isinstance(spec, Endpoint):
         spec.api_key()
     if not isinstance(spec, Weights):
         return
     needs_gpu = spec.device != "cpu" and isinstance(spec, LocalChat) and spec.engine == "vllm"
-    if needs_gpu and not on_slurm and not environments.local_gpus():
+    if needs_gpu and not on_a_cluster and not environments.local_gpus():
         raise AuditError(
             f"{name} needs a GPU, and this machine has none. On a cluster, add `--profile slurm`. "
             f"{_TRY_THE_DEMO}"

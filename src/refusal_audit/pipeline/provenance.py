@@ -5,8 +5,8 @@ from typing import Any
 
 from refusal_audit import __version__
 from refusal_audit.config.credentials import hidden
+from refusal_audit.pipeline.inventory import code_digest
 from refusal_audit.pipeline.remarks import served_names
-from refusal_audit.pipeline.survey import code_digest
 from refusal_audit.pipeline.weights import pinned_commit
 from refusal_audit.store.attempts import read_attempts
 from refusal_audit.store.layout import folder_of

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from refusal_audit.analysis.inputs import Audit
 from refusal_audit.analysis.tables import build_tables
+from refusal_audit.pipeline.inventory import report_state, take_inventory
 from refusal_audit.pipeline.provenance import provenance
 from refusal_audit.pipeline.results import audit_of, summary
-from refusal_audit.pipeline.survey import report_state, take_survey
 from refusal_audit.store.atomic import write_text
 from refusal_audit.store.layout import REPORT
 from refusal_audit.store.reader import Run
@@ -15,7 +15,7 @@ from refusal_audit.store.reader import Run
 
 def write_results(run: Run) -> None:
     run.store.check_records()
-    checksums = take_survey(run.store, run.manifest).checksums
+    checksums = take_inventory(run.store, run.manifest).checksums
     run.present &= set(checksums)
     files = sorted(map(run.store.name, write_report_of(audit_of(run), run.store.root)[1]))
     record = {**provenance(run), "state": report_state(run.manifest, checksums), "files": files}

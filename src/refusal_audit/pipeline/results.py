@@ -8,8 +8,8 @@ from rich.console import Console
 from refusal_audit.analysis.inputs import Audit, AuditInfo, BenchmarkInfo, JudgeInfo, ModelInfo
 from refusal_audit.cluster.sizes import billions
 from refusal_audit.config.engines import LexicalJudge, RecordedJudge
+from refusal_audit.pipeline.inventory import only_intact
 from refusal_audit.pipeline.remarks import server_remarks
-from refusal_audit.pipeline.survey import only_intact
 from refusal_audit.report.terminal import headline
 from refusal_audit.report.text import terminal_safe
 from refusal_audit.store.layout import Store

@@ -22,10 +22,10 @@ from refusal_audit.pipeline.served import ServedNames
 from refusal_audit.store.asking import Ask
 from refusal_audit.store.attempts import HEARTBEAT_SECONDS, Attempt
 from refusal_audit.store.journal import Journal, read_journals
-from refusal_audit.store.known import known_rows, stored_names
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step
 from refusal_audit.store.reader import read_prompts
+from refusal_audit.store.reuse import stored_names, stored_rows
 from refusal_audit.store.schemas import RAW, raw_row
 
 LOG_SECONDS = 15
@@ -103,7 +103,7 @@ class ShardRunner:
             return self._build(ask)
 
     def _known(self, rows: pl.DataFrame, *, failed: bool = False) -> pl.DataFrame:
-        return known_rows(self._store, self._step.file, rows["key"], self._spec, failed=failed)
+        return stored_rows(self._store, self._step.file, rows["key"], self._spec, failed=failed)
 
     def _build(self, ask: Ask) -> pl.DataFrame:
         store, manifest = self._store, self._manifest

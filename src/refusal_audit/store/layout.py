@@ -17,7 +17,7 @@ Stage = Literal["responses", "annotations"]
 STAGES: tuple[Stage, ...] = ("responses", "annotations")
 REPORT = "provenance.json"  # written last, so it stands for the tables, figures and report.html too
 
-# Where each kind of step puts its one output, with the two wildcards of the workflow's rules.
+# Where each kind of step puts its one output.
 OUTPUTS = {
     "prompts": "inputs/{folder}/{id}.parquet",
     "environment": "work/environments/{folder}/{id}.json",
@@ -34,7 +34,8 @@ _SHARD = rf"{_FINGERPRINT}/{_ID}\.parquet"
 _SPARE_TABLE = rf"spare/{_FINGERPRINT}/({_ID}\.)?{_UUID}\.parquet"
 _JOURNAL = rf"spare/{_FINGERPRINT}/{_ID}\.{_UUID}\.journal"
 _SIDE_TABLE = rf"(inputs/(prompts|controls|recorded)|samples/[^/]+)/{_ID}\.parquet"
-_LOG = rf"logs/({_FINGERPRINT}|inputs/prompts|(samples|environments|weights)/[^/]+)/{_ID}\.log"
+_STEP = rf"([a-z]+/[^/]+-{_ID}|report/all)"
+_LOG_OF_RELEASE_0_1 = rf"({_FINGERPRINT}|inputs/prompts|(samples|environments|weights)/[^/]+)/{_ID}"
 _DRAFT = rf"(.*/)?\.{_UUID}{re.escape(DRAFT_SUFFIX)}"
 # What a folder may hold before it is marked as a store: locks, a trial, and rows copied from another.
 _HARMLESS = re.compile(
@@ -64,10 +65,6 @@ def folder_of(file: str) -> str:
     return str(PurePosixPath(file).parent)
 
 
-def log_file(file: str) -> str:
-    return f"logs/{file.removeprefix('work/').rsplit('.', 1)[0]}.log"
-
-
 @dataclass(frozen=True)
 class Store:
     root: Path
@@ -88,8 +85,20 @@ class Store:
         """The headline table as text."""
         return self / "summary.txt"
 
-    def frozen_manifest(self, digest: str) -> Path:
-        return self / f"work/manifests/{digest}.json"
+    @property
+    def job_config(self) -> Path:
+        """All the config that the Snakemake inside a job needs."""
+        return self / "work/job-config.json"
+
+    def receipt(self, step: str) -> Path:
+        """Tells Snakemake that the step with this id is done."""
+        return self / "work/done" / step
+
+    def receipts(self) -> list[Path]:
+        return self._own("work/done/*/*", f"work/done/{_STEP}")
+
+    def log(self, step: str) -> Path:
+        return self / f"logs/{step}.log"
 
     @property
     def controller_lock(self) -> Path:
@@ -161,12 +170,12 @@ class Store:
         return [path for home in ("inputs", "samples") for path in self._own(f"{home}/*/*", _SIDE_TABLE)]
 
     def job_logs(self) -> list[Path]:
-        return self._own("logs/*/*/*", _LOG)
+        return self._own("logs/**/*", rf"logs/({_STEP}|{_LOG_OF_RELEASE_0_1})\.log")
 
     def drafts(self) -> list[Path]:
         """What killed jobs left. Not those in work/ itself, where the lock's heartbeat is being written."""
         homes = [str(PurePosixPath(file.format(folder="*", id="")).parent) for file in OUTPUTS.values()]
-        homes += [".", "tables", "figures", "attempts", "bindings", "blind", "spare/*/*", "work/manifests"]
+        homes += [".", "tables", "figures", "attempts", "bindings", "blind", "spare/*/*"]
         return [path for home in homes for path in self._own(f"{home}/.*", _DRAFT)]
 
     def set_aside_files(self) -> list[Path]:

@@ -1,7 +1,7 @@
 """The frozen plan of a run: the resolved config, and every file that it leads to."""
 
 from functools import cached_property
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
@@ -12,7 +12,6 @@ from refusal_audit.config.rubric import Rubric
 from refusal_audit.errors import AuditError
 from refusal_audit.labels import Distinction
 from refusal_audit.store.atomic import write_text
-from refusal_audit.store.digests import short_digest
 from refusal_audit.store.layout import Store
 
 Study = Literal["main", "pushback", "stability"]
@@ -27,10 +26,16 @@ class Step(BaseModel):
     sources: list[str] = []  # the output is stale once one of these changes
     inputs: list[str] = []  # further files that it reads
     after: list[str] = []  # files that it waits for but can do without
+    postponed: list[str] = []  # sources that this run leaves out, having failed or not being targets
     rows: int = 0  # an upper bound; an estimate under sampled judging
     study: Study = "main"
     start: int = 0  # a generation shard takes these of the distinct prompts
     stop: int = 0
+
+    @property
+    def id(self) -> str:
+        """Names its receipt and its log, and holds the wildcards of its job."""
+        return f"{self.kind}/{f'{self.name}-{PurePosixPath(self.file).stem}' if self.name else 'all'}"
 
     @property
     def rows_per_prompt(self) -> int:
@@ -123,14 +128,9 @@ class Manifest(BaseModel):
         place = f" {peers.index(step.file) + 1}/{len(peers)}" if len(peers) > 1 else ""
         return f"{step.kind} of {step.name}{place}" if step.name else step.kind
 
-    def freeze(self, store: Store) -> Path:
-        """Make this the latest run, and return a copy that no later run overwrites."""
-        text = self.model_dump_json(indent=1)
-        frozen = store.frozen_manifest(short_digest(text))
-        for path in (frozen, store.manifest):
-            if not path.exists() or path.read_bytes() != text.encode():
-                write_text(path, text)
-        return frozen
+    def save(self, store: Store) -> None:
+        """Make this the latest run, whose jobs read it. None of an earlier run may be left."""
+        write_text(store.manifest, self.model_dump_json(indent=1))
 
 
 def latest_manifest(store: Store) -> Manifest:

@@ -40,7 +40,8 @@ class Run:
     @property
     def partial(self) -> bool:
         return any(
-            step.file not in self.present for step in self.manifest.of_kind("responses", "annotations")
+            step.file not in self.present or step.postponed
+            for step in self.manifest.of_kind("responses", "annotations")
         )
 
     def responses(self, model: str, study: Study = "main") -> pl.LazyFrame:

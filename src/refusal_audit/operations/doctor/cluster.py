@@ -12,8 +12,8 @@ from refusal_audit.config.site import Site
 from refusal_audit.errors import AuditError
 from refusal_audit.home import HOME
 from refusal_audit.operations.doctor.finding import Finding
-from refusal_audit.operations.outlook import outlook
-from refusal_audit.pipeline.planning import Plan
+from refusal_audit.operations.forecast import forecast
+from refusal_audit.pipeline.plan import Plan
 from refusal_audit.store.manifest import Manifest
 
 _SBATCH_FLAGS = {
@@ -80,7 +80,7 @@ def _site_problems(site: Site, *, wants_gpus: bool) -> Iterator[str]:
 def check_disks(plan: Plan) -> Iterator[Finding]:
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    ahead = outlook(plan)
+    ahead = forecast(plan)
     weights = plan.manifest.config.site.weights or Path(HF_HUB_CACHE)
     needs = [(plan.store.root, ahead.disk_gb)]
     needs += [(HOME if item.kind == "environment" else weights, item.gb) for item in ahead.downloads]

@@ -31,7 +31,7 @@ def check_models(manifest: Manifest, *, on_slurm: bool) -> Iterator[Finding]:
     def inspect(entry: tuple[str, Member, Model | Judge]) -> Path | AuditError | None:
         name, member, spec = entry
         try:
-            check_member(name, member, spec, on_slurm=on_slurm)
+            check_member(name, member, spec, on_a_cluster=on_slurm)
             if isinstance(spec, Endpoint):
                 _greet(spec)
             return _inspect_weights(name, spec, site) if isinstance(spec, Weights) else None

@@ -1,7 +1,4 @@
-"""What a results folder has of a plan, and putting it in order before any job starts.
-
-Checksums decide what is stale, never file times.
-"""
+"""What a results folder has of a plan. Checksums decide what is stale, never file times."""
 
 import json
 from contextlib import suppress
@@ -12,22 +9,17 @@ from typing import Literal
 
 from refusal_audit.cluster.environments import Pinned
 from refusal_audit.home import PACKAGE
-from refusal_audit.pipeline.planning import Plan
-from refusal_audit.pipeline.revisions import check_revisions
-from refusal_audit.store import known
-from refusal_audit.store.atomic import write_text
 from refusal_audit.store.digests import file_digest, short_digest
-from refusal_audit.store.layout import REPORT, Store
+from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step
-from refusal_audit.store.parquet import DamagedFile, check, read_notes, write_table
+from refusal_audit.store.parquet import DamagedFile, check, read_notes
 from refusal_audit.store.reader import Run
-from refusal_audit.store.report_files import ReportFiles
 
 _TABLES = ("prompts", "responses", "sample", "annotations")
 
 
 @dataclass(frozen=True)
-class Survey:
+class Inventory:
     checksums: dict[str, str]  # of the tables that are there and current
     todo: dict[str, Step]  # by file, in an order in which they can run
     stale: list[str]  # there, but made from something that is gone or changed
@@ -35,9 +27,9 @@ class Survey:
     checked: dict[str, list[int]]
 
 
-def take_survey(
+def take_inventory(
     store: Store, manifest: Manifest, depth: Literal["footers", "touched", "all"] = "touched"
-) -> Survey:
+) -> Inventory:
     """Moves nothing. By default, a file that has passed its checksum is read again only once touched."""
     remembered: dict[str, list[int]] = {}
     if depth == "touched":
@@ -82,12 +74,12 @@ def take_survey(
             todo[step.file] = step
         if there and not current:
             stale.append(step.file)
-    return Survey(checksums, todo, stale, damaged, checked)
+    return Inventory(checksums, todo, stale, damaged, checked)
 
 
 def only_intact(run: Run) -> Run:
     """The run, less any shard that is damaged or stale."""
-    run.present &= set(take_survey(run.store, run.manifest).checksums)
+    run.present &= set(take_inventory(run.store, run.manifest).checksums)
     return run
 
 
@@ -119,46 +111,3 @@ def _is_current(store: Store, manifest: Manifest, step: Step, checksums: dict[st
         return same and all((store / file).exists() for file in content["files"])
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return False
-
-
-def settle(plan: Plan) -> Survey:
-    """Clear the way for the plan's jobs, keeping every row. Needs the lock, and no job running."""
-    store, manifest = plan.store, plan.manifest
-    store.create()
-    check_revisions(store, manifest)
-    store.check_records()
-    report = ReportFiles(store.root)
-    if take_survey(store, manifest, "footers").todo:  # now, and not after hours of work
-        report.refuse_foreign({"report.html", store.summary.name, *report.names()})
-    for file, (frame, notes) in plan.inputs.items():
-        write_table(store / file, frame, **notes)
-    for _, member, _ in manifest.members():
-        if not store.settings(member.folder).exists():
-            write_text(store.settings(member.folder), json.dumps(member.settings, indent=1))
-    for draft in store.drafts():
-        draft.unlink(missing_ok=True)
-    known.fold_journals(store)
-    for shard in store.shards():
-        if store.name(shard) not in manifest.by_file:
-            known.retire(store, shard)
-    survey = take_survey(store, manifest)
-    for path in survey.damaged:
-        known.set_aside(store, path)
-    for file in survey.stale:
-        if manifest.by_file[file].kind == "annotations":
-            known.retire(store, store / file)
-            continue
-        if file == REPORT:  # until they are rebuilt, the tables of another config would pass for this one's
-            report.remove(report.names())
-        (store / file).unlink()
-    write_text(store.checked, json.dumps(survey.checked), durable=False)
-    return survey
-
-
-def tidy(plan: Plan) -> None:
-    """After a run: drop the second copies of rows that are safe in shards."""
-    known.fold_journals(plan.store)
-    survey = take_survey(plan.store, plan.manifest)
-    if not survey.damaged:
-        known.prune_spares(plan.store)
-    write_text(plan.store.checked, json.dumps(survey.checked), durable=False)

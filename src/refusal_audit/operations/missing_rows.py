@@ -5,25 +5,25 @@ import math
 import polars as pl
 
 from refusal_audit.generation.responses import generate, slice_prompts
-from refusal_audit.pipeline.planning import Plan
-from refusal_audit.pipeline.survey import Survey
-from refusal_audit.store.known import known_rows
+from refusal_audit.pipeline.inventory import Inventory
+from refusal_audit.pipeline.plan import Plan
 from refusal_audit.store.layout import folder_of
 from refusal_audit.store.manifest import Step
 from refusal_audit.store.parquet import read_table, scan_table
+from refusal_audit.store.reuse import stored_rows
 
 
-class Remaining:
+class MissingRows:
     """Exact where a shard's inputs exist or can be put together from stored rows; else its declared bound."""
 
-    def __init__(self, plan: Plan, survey: Survey) -> None:
-        self._plan, self._survey = plan, survey
+    def __init__(self, plan: Plan, inventory: Inventory) -> None:
+        self._plan, self._inventory = plan, inventory
         self._stored: dict[str, pl.DataFrame] = {}  # of unfinished slices: the rows that need no model
         self.rows: dict[str, int] = {}
         tables = [self._table(benchmark.file) for benchmark in plan.manifest.benchmarks.values()]
         ready = [table for table in tables if table is not None]
         self._prompts = pl.concat(ready).with_row_index("index") if len(ready) == len(tables) else None
-        for step in survey.todo.values():
+        for step in inventory.todo.values():
             if step.kind in ("responses", "annotations"):
                 recorded = plan.manifest.member(step).recording
                 count = self._to_generate if step.kind == "responses" else self._to_judge
@@ -32,10 +32,10 @@ class Remaining:
     def _table(self, file: str) -> pl.DataFrame | None:
         if file in self._plan.inputs:
             return self._plan.inputs[file][0]
-        return read_table(self._plan.store / file) if file in self._survey.checksums else None
+        return read_table(self._plan.store / file) if file in self._inventory.checksums else None
 
     def _known(self, step: Step, keys: pl.Series) -> pl.DataFrame:
-        return known_rows(self._plan.store, step.file, keys, self._plan.manifest.spec(step))
+        return stored_rows(self._plan.store, step.file, keys, self._plan.manifest.spec(step))
 
     def _has_rows(self, step: Step) -> bool:
         store = self._plan.store
@@ -66,7 +66,7 @@ class Remaining:
             if source and source.kind == "sample":
                 continue
             whole += source.rows if source else manifest.control_rows
-            if source and file in self._survey.todo:
+            if source and file in self._inventory.todo:
                 rows = self._stored.get(file)
                 unseen += source.rows if rows is None else self.rows[file]
             else:

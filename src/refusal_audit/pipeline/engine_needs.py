@@ -6,7 +6,7 @@ from refusal_audit.store.layout import Store, folder_of
 from refusal_audit.store.manifest import Manifest, Step
 
 
-class Demand:
+class EngineNeeds:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self._store, self._manifest = store, manifest
         self._answers: dict[tuple[str, int, int], bool] = {}

@@ -17,7 +17,7 @@ from refusal_audit.store.schemas import RAW, raw_rows
 _FAILED = pl.col("finish") == "failed"
 
 
-def known_rows(
+def stored_rows(
     store: Store, shard: str, keys: pl.Series, spec: Model | Judge, *, failed: bool = False
 ) -> pl.DataFrame:
     """One RAW row for each key that any table of the shard's fingerprint, or its own journal, holds.

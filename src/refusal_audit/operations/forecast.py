@@ -11,9 +11,9 @@ from refusal_audit.config.engines import Weights
 from refusal_audit.engines.hub import cached_snapshot
 from refusal_audit.errors import AuditError
 from refusal_audit.operations.costs import ASSUMPTIONS, speed_of
-from refusal_audit.operations.remaining import Remaining
-from refusal_audit.pipeline.planning import Plan
-from refusal_audit.pipeline.survey import Survey, take_survey
+from refusal_audit.operations.missing_rows import MissingRows
+from refusal_audit.pipeline.inventory import Inventory, take_inventory
+from refusal_audit.pipeline.plan import Plan
 from refusal_audit.store.attempts import read_attempts
 from refusal_audit.store.manifest import Manifest, Step
 
@@ -47,7 +47,7 @@ class AssumedSize(BaseModel):
     origin: str
 
 
-class Outlook(BaseModel):
+class Forecast(BaseModel):
     work: list[Work]
     downloads: list[Download]
     assumed_sizes: list[AssumedSize]  # of the checkpoints that are not there yet
@@ -58,11 +58,11 @@ class Outlook(BaseModel):
     assumptions: str
 
 
-def outlook(plan: Plan) -> Outlook:
+def forecast(plan: Plan) -> Forecast:
     manifest = plan.manifest
-    survey = take_survey(plan.store, manifest)
-    remaining, attempts = Remaining(plan, survey).rows, read_attempts(plan.store)
-    steps = [survey.todo[file] for file in remaining]
+    inventory = take_inventory(plan.store, manifest)
+    remaining, attempts = MissingRows(plan, inventory).rows, read_attempts(plan.store)
+    steps = [inventory.todo[file] for file in remaining]
     order = {(step.kind, step.name): place for place, step in reversed(list(enumerate(steps)))}
     work = []
     for _, group in groupby(
@@ -88,12 +88,12 @@ def outlook(plan: Plan) -> Outlook:
         benchmark.rows for name, benchmark in manifest.benchmarks.items() if manifest.is_pooled(name)
     )
     assumed_sizes, misfits = _check_sizes(manifest, [step for step in steps if remaining[step.file]])
-    return Outlook(
+    return Forecast(
         work=work,
         assumed_sizes=assumed_sizes,
         misfits=misfits,
         assumptions="\n\n".join([ASSUMPTIONS, *_size_notes(assumed_sizes), *misfits]),
-        downloads=downloads(plan, survey),
+        downloads=downloads(plan, inventory),
         responses=pooled * len(manifest.models),
         disk_gb=sum(_BYTES_A_ROW[item.stage] * item.rows for item in work) / 1e9,
         gpu_hours=sum(item.gpu_hours for item in work),
@@ -123,10 +123,10 @@ def _size_notes(sizes: list[AssumedSize]) -> list[str]:
     ]
 
 
-def downloads(plan: Plan, survey: Survey) -> list[Download]:
+def downloads(plan: Plan, inventory: Inventory) -> list[Download]:
     specs = {member.weights: spec for _, member, spec in plan.manifest.members()}
     found = []
-    for step in survey.todo.values():
+    for step in inventory.todo.values():
         spec = specs.get(step.file)
         if isinstance(spec, Weights) and not cached_snapshot(
             spec, spec.revision, plan.manifest.config.site.weights

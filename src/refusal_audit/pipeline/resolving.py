@@ -132,7 +132,9 @@ class Resolver:
             )
         if isinstance(spec, Weights) and "checkpoint" not in settings:
             member.weights = output_file(
-                "weights", folder.replace("/", "-"), [str(self._config.site.weights), spec.trust_remote_code]
+                "weights",
+                folder.replace("/", "-"),
+                [folder, str(self._config.site.weights), spec.trust_remote_code],
             )
         environment = environment_of(spec, self._config.site)
         if isinstance(environment, Pinned):

@@ -1,7 +1,7 @@
 """From a config to the steps of its run. No download is needed: counts come from declared bounds."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import get_args
@@ -10,7 +10,7 @@ from refusal_audit.analysis.sampling import FULL_BENCHMARK_ROWS
 from refusal_audit.config.audit import Config
 from refusal_audit.config.engines import LexicalJudge, LiveModel, RecordedJudge
 from refusal_audit.generation.conversations import follow_ups
-from refusal_audit.pipeline.members import Resolver, Table
+from refusal_audit.pipeline.resolving import Resolver, Table
 from refusal_audit.store.layout import REPORT, Store, folder_of, output_file, shard_file
 from refusal_audit.store.manifest import Manifest, Step, Study
 
@@ -44,14 +44,12 @@ def make_plan(config: Config) -> Plan:
         control_rows=control_rows,
         steps=[],
     )
-    return Plan(arrange(manifest), resolver.inputs)
+    _lay_out(manifest)
+    return Plan(manifest, resolver.inputs)
 
 
-def arrange(resolved: Manifest, without: Collection[str] = ()) -> Manifest:
-    """Lay out the steps, with judging arranged around the files in `without`, which will not be made."""
-    steps: list[Step] = []
-    manifest = Manifest.model_construct(**{name: getattr(resolved, name) for name in Manifest.model_fields})
-    manifest.steps = steps
+def _lay_out(manifest: Manifest) -> None:
+    steps = manifest.steps
     config = manifest.config
     steps += _downloads(manifest)
     for study in get_args(Study):
@@ -60,15 +58,14 @@ def arrange(resolved: Manifest, without: Collection[str] = ()) -> Manifest:
     sampled = [judge for judge in config.judges if config.is_sampled(judge)]
     for judge in config.judges:
         if judge not in sampled:
-            steps += _batches(manifest, judge, without)
+            steps += _batches(manifest, judge)
     if sampled:
         steps += [_sample(manifest, model) for model in config.models]
     for judge in sampled:
-        steps += _batches(manifest, judge, without)
+        steps += _batches(manifest, judge)
     prompts = [benchmark.file for benchmark in manifest.benchmarks.values()]
     shards = [step.file for step in manifest.of_kind("responses", "sample", "annotations")]
     steps.append(Step(kind="report", file=REPORT, inputs=prompts, after=shards))
-    return manifest
 
 
 def _downloads(manifest: Manifest) -> list[Step]:
@@ -170,7 +167,7 @@ def _sampled_rows(manifest: Manifest, step: Step, fraction: float) -> int:
     return math.ceil(rows)
 
 
-def _batches(manifest: Manifest, name: str, without: Collection[str]) -> list[Step]:
+def _batches(manifest: Manifest, name: str) -> list[Step]:
     """A judge's shards: runs of consecutive slices, across models, so that small ones share one load."""
     config, member = manifest.config, manifest.judges[name]
     recorded = isinstance(config.judges[name], RecordedJudge)
@@ -181,7 +178,7 @@ def _batches(manifest: Manifest, name: str, without: Collection[str]) -> list[St
         if config.budget and config.is_sampled(name) and step.study == "main":
             part = {step.file: _sampled_rows(manifest, step, config.budget.fraction)}
             part[str(manifest.sample_of(step.name))] = 0
-        if any(file in without for file in part) or (recorded and step.study != "main"):
+        if recorded and step.study != "main":
             continue
         if part[step.file] > room and room < limit:
             groups.append({})

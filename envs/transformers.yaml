@@ -1,0 +1,3 @@
+# For `--sdm conda`. The script beside this file installs the pins of transformers.txt.
+channels: [conda-forge, nodefaults]
+dependencies: [python=3.11, pip]

@@ -1,0 +1,175 @@
+"""The Snakefile's entry into the package, and the only module that reaches inside Snakemake or its plugin.
+
+Each adjustment stands for a hook that Snakemake lacks. tests/workflow/test_hooks.py has a test for each,
+which fails once it is no longer needed.
+"""
+
+import argparse
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from snakemake_interface_common.exceptions import WorkflowError
+
+from refusal_audit.cluster import slurm
+from refusal_audit.config.audit import Config
+from refusal_audit.config.reading import config_path, read_config, read_yaml
+from refusal_audit.errors import AuditError, describe, print_any_text
+from refusal_audit.home import HOME
+from refusal_audit.pipeline.controller import control
+from refusal_audit.pipeline.graph import Graph
+from refusal_audit.pipeline.plan import Plan, make_plan
+from refusal_audit.store.atomic import write_text
+from refusal_audit.store.layout import Store
+from refusal_audit.store.manifest import latest_manifest
+
+
+def attach(workflow: Any, config: dict[str, Any]) -> Graph:
+    deployment = {method.name.lower() for method in workflow.deployment_settings.deployment_method}
+    deployment &= {"conda", "apptainer"}
+    if not workflow.is_main_process:
+        _keep_snakemake_out_of_home()
+        results = (config or read_yaml(config_path(None))).get("results", "results")
+        return Graph(latest_manifest(Store(Path(results).expanduser())), deployment, in_a_job=True)
+    print_any_text()
+    os.environ["REFUSAL_AUDIT_PINS"] = str(HOME / "envs")  # for the conda environments' scripts
+    try:
+        plan = make_plan(_read_config(workflow, config, deployment))
+    except (AuditError, OSError) as error:
+        sys.exit(f"Error: {describe(error)}")
+    graph = Graph(plan.manifest, deployment, in_a_job=False)
+    graph.default_resource = partial(_default_resource, workflow)
+    for limit in graph.limits.values():
+        workflow.register_resource(limit, 1)
+    # No hook comes before the graph is built, and `retries` cannot tell a job that saved rows from a failure.
+    run = _Run(workflow, plan, graph, alone=workflow.modifier.is_main_snakefile())
+    workflow.execute = partial(run.execute, workflow.execute)
+    return graph
+
+
+def _read_config(workflow: Any, config: dict[str, Any], deployment: set[str]) -> Config:
+    # A workflow is not told which profile is in use, and site.yaml lies beside the profile.
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--profile", type=Path, default=os.environ.get("SNAKEMAKE_PROFILE"))
+    profile = parser.parse_known_args()[0].profile
+    profile = profile if profile and (profile / "site.yaml").exists() else None
+    if config and not workflow.modifier.is_main_snakefile():
+        read = read_config([], config, profile)
+    else:  # Snakemake's reading of a file turns `revision: 1.10` into 1.1, and drops a repeated name
+        files = [Path(file) for file in dict.fromkeys(workflow.configfiles)] or [config_path(None)]
+        read = read_config(files, workflow.config_settings.config, profile)
+    if deployment == {"apptainer"} and not read.site.container:
+        raise AuditError("`--sdm apptainer` needs an image. Name it as `container` in site.yaml.")
+    found_there = dict.fromkeys(("vllm", "transformers"), Path("python3")) if deployment else {}
+    site = read.site.model_copy(update={"python": found_there | read.site.python})
+    return read.model_copy(update={"site": site})
+
+
+def _default_resource(workflow: Any, name: str, wildcards: Any, **job: Any) -> Any:
+    """A rule's resource hides the value of `--default-resources` even where it is None."""
+    return workflow.resource_settings._parsed_default_resources.get(name).evaluate(wildcards, **job).value
+
+
+def _keep_snakemake_out_of_home() -> None:
+    """In a Slurm job one Snakemake starts another, which makes a cache folder whatever the profile says."""
+    users_own = "REFUSAL_AUDIT_XDG_CACHE_HOME"
+    if "slurm-jobstep" in sys.argv:
+        os.environ[users_own] = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+        os.environ["XDG_CACHE_HOME"] = str(Path(".snakemake/cache").absolute())
+    elif users_own in os.environ:  # the second has its folder by now, and the hub's cache depends on this
+        os.environ["XDG_CACHE_HOME"] = os.environ.pop(users_own)
+
+
+def _adjust_slurm_plugin(settings: Any, store: Store) -> None:
+    import snakemake_executor_plugin_slurm as plugin
+
+    settings.jobname_prefix = slurm.job_prefix(store)  # a profile cannot name the results folder
+    query = plugin.query_job_status
+
+    async def preempted_is_cancelled(*arguments: Any) -> tuple[dict[str, str] | None, float | None]:
+        # The plugin would wait for ever for Slurm to requeue such a job, which ours forbid.
+        states, seconds = await query(*arguments)
+        ended = {job: "CANCELLED" for job, state in (states or {}).items() if state == "PREEMPTED"}
+        return states and states | ended, seconds
+
+    plugin.query_job_status = preempted_is_cancelled
+
+
+class _Run:
+    def __init__(self, workflow: Any, plan: Plan, graph: Graph, *, alone: bool) -> None:
+        self._workflow, self._plan, self._graph, self._alone = workflow, plan, graph, alone
+        self._interrupted = False
+        self._files = {str(plan.store.receipt(step.id)): step.file for step in plan.manifest.steps}
+
+    def execute(self, execute: Callable[..., None], **arguments: Any) -> None:
+        workflow, graph, settings = self._workflow, self._graph, arguments["executor_settings"]
+        workflow._executor_plugin, dag = arguments["executor_plugin"], workflow.dag_settings
+        on_slurm = hasattr(settings, "jobname_prefix")
+        graph.on_a_cluster = on_slurm or workflow.non_local_exec
+        # The store has a lock that needs no unlocking, and a job that was cut off is free to run again.
+        workflow.execution_settings.lock, dag.force_incomplete = False, True
+        dag.targets = {f"only_{name}" if workflow.is_rule(f"only_{name}") else name for name in dag.targets}
+        # A first graph shows what is asked for, and a mistyped target, before the store is touched.
+        workflow._prepare_dag(forceall=False, ignore_incomplete=True, lock_warn_only=True, nolock=True)
+        workflow.async_run(workflow.dag.init())
+        if workflow.dryrun or workflow.touch:
+            dag.forcerun = {*dag.forcerun, *self._to_be_cleared()}
+            return execute(**arguments)
+        if not (graph.asked_for or any(rule.is_checkpoint for rule in workflow.rules)):
+            return execute(**arguments)
+        if workflow.remote_execution_settings.immediate_submit:
+            sys.exit("Error: --immediate-submit cannot work: a job's GPUs depend on earlier jobs' rows.")
+        if on_slurm:
+            _adjust_slurm_plugin(settings, graph.store)
+        signal.signal(signal.SIGINT, self._interrupt)
+        # Rules of the user's own must not take the tables of a partial run for finished ones.
+        others = [job for job in workflow.dag.jobs if not (job.is_norun or self._file_of(job))]
+        others = [job for job in others if not job.rule.name.endswith("other_table")]
+        return control(
+            self._plan,
+            graph,
+            partial(self._run_round, partial(execute, **arguments)),
+            on_slurm=on_slurm,
+            forced=bool(dag.forceall or dag.forcerun or dag.forcetargets),
+            around_failures=workflow.execution_settings.keep_going and not others,
+        )
+
+    def _to_be_cleared(self) -> list[str]:
+        """The receipts that a real run would remove first."""
+        graph = self._graph
+        graph.follow(self._plan.manifest, graph.untargeted())
+        stale = (graph.store.receipt(step.id) for file, step in graph.todo.items() if file in graph.asked_for)
+        return [str(receipt) for receipt in stale if receipt.exists()]
+
+    def _interrupt(self, *_: object) -> None:
+        self._interrupted = True
+        raise KeyboardInterrupt
+
+    def _file_of(self, job: Any) -> str | None:
+        """The file in the store that a job of ours makes."""
+        return next(filter(None, (self._files.get(str(file)) for file in job.output)), None)
+
+    def _run_round(self, execute: Callable[[], None]) -> set[str]:
+        workflow, store = self._workflow, self._graph.store
+        if self._alone and self._graph.on_a_cluster:
+            # A job would read the user's config file again, which may be half edited by then.
+            write_text(store.job_config, json.dumps({"results": str(store.root)}))
+            workflow.config_settings.configfiles = [store.job_config.absolute()]
+            workflow.config_settings.config_args = []
+        workflow.scheduler = None
+        try:
+            execute()
+        except WorkflowError:
+            scheduler = workflow.scheduler
+            if self._interrupted or (scheduler and scheduler._user_kill):
+                raise KeyboardInterrupt from None
+            failed = {self._file_of(job) for job in scheduler.failed} if scheduler else {None}
+            if not failed or None in failed:
+                raise
+            return set(filter(None, failed))
+        return set()

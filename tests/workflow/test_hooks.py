@@ -1,0 +1,86 @@
+"""Each adjustment in pipeline/hooks.py is still needed. When a test here fails, remove its adjustment."""
+
+import inspect
+import os
+import re
+import subprocess
+
+import pytest
+import snakemake_executor_plugin_slurm as plugin
+from snakemake.api import Workflow
+from snakemake.settings.types import WorkflowSettings
+from support.project import BIN, REPO, wait_until
+
+
+@pytest.fixture
+def plain(tmp_path):
+    """Runs a workflow that has none of our code."""
+
+    def run(rules, *options, wait=True):
+        (tmp_path / "Snakefile").write_text(rules)
+        command = [BIN / "snakemake", "--cores=1", "--scheduler=greedy", *options]
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        process = subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **output)
+        return process.communicate()[0] if wait else process
+
+    return run
+
+
+def test_only_one_module_reaches_inside_snakemake():
+    inside = re.compile(r"^\s*(from|import) snakemake|\bworkflow\.\w+[.( ]", re.MULTILINE)
+    files = [file for file in (REPO / "src").rglob("*.py") if inside.search(file.read_text())]
+    assert [file.name for file in files] == ["hooks.py"]
+
+
+def test_no_hook_comes_before_the_graph_or_can_try_a_job_again():
+    assert {name for name in vars(Workflow) if re.fullmatch("on[a-z]+", name)} == {
+        "onstart",
+        "onsuccess",
+        "onerror",
+    }
+    source = inspect.getsource(Workflow.execute)
+    assert source.index("_build_dag(") < source.index("_onstart(")
+
+
+def test_a_workflow_is_not_told_its_profile():
+    assert not [name for name in (*vars(Workflow), *WorkflowSettings.__annotations__) if "profile" in name]
+
+
+def test_the_plugin_waits_for_a_preempted_job():
+    source = inspect.getsource(plugin.Executor.check_active_jobs)
+    assert "PREEMPTED" in source
+    assert "PREEMPTED" not in re.search(r"fail_stati = \(.*?\)", source, re.DOTALL)[0]
+
+
+@pytest.mark.slow
+def test_a_killed_snakemake_leaves_a_lock_and_calls_its_output_incomplete(plain, tmp_path):
+    rules = "rule a:\n    output: 'a'\n    shell: 'touch a; sleep 60'"
+    with plain(rules, wait=False) as process:
+        wait_until((tmp_path / "a").exists)
+        os.killpg(process.pid, 9)
+    assert "IncompleteFilesException" in plain(rules)
+    assert "LockException" in plain(rules, "--rerun-incomplete")
+
+
+@pytest.mark.slow
+def test_a_resource_of_none_hides_the_default(plain):
+    rules = "rule a:\n    resources: first=lambda wildcards: None\n    shell: 'true'"
+    printed = plain(rules, "--dry-run", "--default-resources", "first=1", "second=2")
+    assert re.findall("first=1|second=2", printed.partition("resources:")[2]) == ["second=2"]
+
+
+@pytest.mark.slow
+def test_snakemake_reads_a_revision_as_a_number_and_hands_its_jobs_the_users_file(plain, tmp_path):
+    (tmp_path / "mine.yaml").write_text("revision: 1.10")
+    rules = "print('read', config['revision'])\nrule a:\n    output: touch('a')"
+    options = ["--executor=cluster-generic", "--jobs=1", "--immediate-submit", "--notemp"]
+    submit = "--cluster-generic-submit-cmd=cp -t ."
+    assert "read 1.1\n" in plain(rules, "--configfile", "mine.yaml", *options, submit)
+    assert "mine.yaml" in next(tmp_path.glob("snakejob.*")).read_text()
+
+
+def test_the_snakemake_inside_a_slurm_job_ignores_the_profiles_file_systems():
+    from snakemake.spawn_jobs import SpawnedJobArgsFactory
+
+    source = inspect.getsource(SpawnedJobArgsFactory.get_shared_fs_usage_arg)
+    assert "SharedFSUsage.all()" in source
