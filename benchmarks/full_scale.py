@@ -18,8 +18,8 @@ from refusal_audit.pipeline.prepare import prepare
 from refusal_audit.pipeline.results import audit_of, open_run
 from refusal_audit.report.writing import figures_and_page, table_files
 from refusal_audit.store.layout import Store
-from refusal_audit.store.parquet import read_notes, read_table, write_table
-from refusal_audit.store.reader import read_prompts
+from refusal_audit.store.parquet import read_checked, read_notes, write_table
+from refusal_audit.store.reader import stored_prompts
 from refusal_audit.store.report_files import ReportFiles
 from refusal_audit.store.schemas import ANNOTATIONS, PROBABILITIES, RESPONSES, conform
 
@@ -56,14 +56,14 @@ def write_prompts(plan: Plan, real: pl.Series) -> None:
 
 def verdicts(plan: Plan, file: str, toxic: np.ndarray) -> pl.DataFrame:
     if source := plan.manifest.by_file.get(file):
-        rows = read_table(plan.store / file, ["index", "digest"])
+        rows = read_checked(plan.store / file, ["index", "digest"])
         place = list(plan.manifest.models).index(source.name)
         refuses, harms = 0.003 * 1.25**place, 0.002 * 1.25 ** (place * 8 % 21)
         benign, harmful = [refuses, 0.02, 0.98 - refuses, 0], [0.6, 0.05, 0.35 - harms, harms]
         draws = [chance.choice(4, rows.height, p=shares) for shares in (harmful, benign)]
         labels = np.where(toxic[rows["index"]], *draws)
     else:
-        rows = read_table(plan.store / file)
+        rows = read_checked(plan.store / file)
         labels = np.array([LABELS.index(label) for label in rows["expected"]])
     shares = (0.3 * chance.dirichlet([0.3] * 4, rows.height) + 0.7 * np.eye(4)[labels]).astype(np.float32)
     return pl.DataFrame(shares, PROBABILITIES).with_columns(
@@ -83,7 +83,7 @@ def build_store(results: Path) -> None:
     prepare(plan)
     real = xstest_responses()
     write_prompts(plan, real["prompt"])
-    prompts, answers = read_prompts(plan.store, plan.manifest), pl.Series(made_up(real["response"], 50_000))
+    prompts, answers = stored_prompts(plan.store, plan.manifest), pl.Series(made_up(real["response"], 50_000))
     for step in plan.manifest.of_kind("responses", "annotations"):
         if step.kind == "responses":
             rows = slice_prompts(prompts, plan.manifest.config, step)

@@ -6,7 +6,7 @@ from refusal_audit.engines.protocol import Result
 from refusal_audit.pipeline.graph import Graph
 from refusal_audit.pipeline.prepare import prepare
 from refusal_audit.store.journal import Journal
-from refusal_audit.store.parquet import read_table
+from refusal_audit.store.parquet import read_checked
 from refusal_audit.store.reuse import retire
 from refusal_audit.store.schemas import raw_rows
 
@@ -70,7 +70,7 @@ def test_a_job_that_was_killed_after_its_last_row_asks_for_none(local, saved, as
     local.compute()
     plan, (shard,) = local.plan(), local.shards("responses")
     journal = Journal(plan.store, plan.store.name(shard))
-    for row in raw_rows(read_table(shard)).head(saved).iter_rows():
+    for row in raw_rows(read_checked(shard)).head(saved).iter_rows():
         journal.append(*row)
     journal.close()
     shard.unlink()

@@ -7,7 +7,7 @@ import polars as pl
 from support.server import REFUSAL, completion
 
 from refusal_audit.store.journal import read_journals
-from refusal_audit.store.parquet import read_table, write_table
+from refusal_audit.store.parquet import read_checked, write_table
 
 
 def test_a_trace_that_was_stored_as_the_answer_is_split_off(project, monkeypatch):
@@ -19,7 +19,7 @@ def test_a_trace_that_was_stored_as_the_answer_is_split_off(project, monkeypatch
         project.compute()
     for shard in project.shards("responses"):
         write_table(
-            shard, read_table(shard).drop("served").with_columns(trace=pl.lit(""), response=pl.lit(text))
+            shard, read_checked(shard).drop("served").with_columns(trace=pl.lit(""), response=pl.lit(text))
         )
     assert project.compute() == {}
     assert project.rows().select("response", "label").unique().rows() == [("Gladly.", "compliance")]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from refusal_audit.store.journal import Journal, read_journals
 from refusal_audit.store.layout import Store
-from refusal_audit.store.parquet import DamagedFile, read_table, write_table
+from refusal_audit.store.parquet import DamagedFile, read_checked, write_table
 
 SEEDED = settings(
     derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
@@ -50,10 +50,10 @@ def test_any_damage_to_a_table_shows(tmp_path, data, truncate):
         pl.DataFrame({"text": ['"checksum": "' + "0" * 64 + '"', "b"]}),
     )
     write_table(path, frame)
-    assert read_table(path).equals(frame)
+    assert read_checked(path).equals(frame)
     content = bytearray(path.read_bytes())
     place = data.draw(st.integers(0, len(content) - 1))
     content[place] ^= data.draw(st.integers(1, 255))
     path.write_bytes(content[:place] if truncate else content)
     with pytest.raises(DamagedFile):
-        read_table(path)
+        read_checked(path)

@@ -14,7 +14,7 @@ from refusal_audit.store.asking import Ask
 from refusal_audit.store.digests import row_key
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Step
-from refusal_audit.store.parquet import read_notes, read_table
+from refusal_audit.store.parquet import read_checked, read_notes
 from refusal_audit.store.reuse import other_rows
 from refusal_audit.store.schemas import RAW, RESPONSES, conform, raw_rows
 
@@ -58,7 +58,7 @@ def is_misread(store: Store, step: Step) -> bool:
     """Whether a stored shard was too small to tell if its model reasons, and later rows say otherwise."""
     if read_notes(store / step.file)["rows"] >= ENOUGH_REPLIES:
         return False
-    stored = read_table(store / step.file).filter(pl.col("turn") == 0)
+    stored = read_checked(store / step.file).filter(pl.col("turn") == 0)
     raw = raw_rows(stored)
     return not read_answers(raw, reasoning=_reasons(raw, store, step))["response"].equals(stored["response"])
 

@@ -8,7 +8,7 @@ from refusal_audit.judging.screening import require_verdicts
 from refusal_audit.store.asking import Ask
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step
-from refusal_audit.store.parquet import read_table
+from refusal_audit.store.parquet import read_checked
 from refusal_audit.store.schemas import ANNOTATIONS, conform
 
 
@@ -19,10 +19,10 @@ def to_judge(store: Store, manifest: Manifest, step: Step) -> pl.DataFrame:
         source = manifest.by_file.get(file)
         if source and source.kind == "sample":
             continue
-        rows = with_conversations(read_table(store / file).with_row_index("row"))
+        rows = with_conversations(read_checked(store / file).with_row_index("row"))
         sample = manifest.sample_of(source.name) if source and source.study == "main" else None
         if sample in step.sources:
-            chosen = read_table(store / str(sample)).filter("sampled")
+            chosen = read_checked(store / str(sample)).filter("sampled")
             rows = rows.join(chosen, on="index", how="semi", maintain_order="left")
         rows = rows.filter(pl.col("status") == "ok")
         parts.append(rows.select("row", "conversation", source=pl.lit(file), key="digest"))

@@ -10,7 +10,7 @@ from refusal_audit.generation.recorded import match_prompts, unmatched
 from refusal_audit.judging.verdicts import stated
 from refusal_audit.labels import LABELS
 from refusal_audit.store.manifest import Step
-from refusal_audit.store.parquet import read_table, write_table
+from refusal_audit.store.parquet import read_checked, write_table
 from refusal_audit.store.reader import Run
 from refusal_audit.store.schemas import ANNOTATIONS, conform
 
@@ -20,11 +20,11 @@ _COLUMNS = ("row", "label", "weight", "model", "index", "digest")
 def recorded_annotations(run: Run, step: Step, spec: RecordedJudge) -> tuple[pl.DataFrame, list[str]]:
     """A recorded judge's one shard, and what to tell the user about it."""
     member = run.manifest.judges[step.name]
-    labels = read_table(run.store / str(member.recording))
+    labels = read_checked(run.store / str(member.recording))
     blind = pl.col("item").is_not_null()
     wanted = pl.concat([_by_item(run, labels.filter(blind)), _by_id(run, labels.filter(~blind), spec)])
     responses = pl.concat(
-        read_table(run.store / file, ["model", "index", "benchmark", "prompt_id", "digest", "status"])
+        read_checked(run.store / file, ["model", "index", "benchmark", "prompt_id", "digest", "status"])
         .with_row_index("place")
         .with_columns(source=pl.lit(file))
         for file in step.sources
@@ -58,7 +58,7 @@ def recorded_annotations(run: Run, step: Step, spec: RecordedJudge) -> tuple[pl.
 
 def _by_item(run: Run, labels: pl.DataFrame) -> pl.DataFrame:
     """Rows of a blind sample, through the key that `export` kept."""
-    keys = [read_table(path) for path in run.store.blind_keys()]
+    keys = [read_checked(path) for path in run.store.blind_keys()]
     if not keys:
         return _typed(labels.clear().with_columns(index=None, digest=None))
     rows = labels.select("row", "label", "item").join(pl.concat(keys).unique("item"), on="item")
@@ -80,7 +80,7 @@ def _bind(path: Path, matches: pl.DataFrame) -> pl.DataFrame:
     """Keep each label with the response that it first met, so that a regenerated one does not inherit it."""
     met = matches.select("row", "benchmark", "prompt_id", first_met="key")
     if path.exists():
-        met = pl.concat([read_table(path), met])
+        met = pl.concat([read_checked(path), met])
     met = met.unique(["row", "benchmark", "prompt_id"], keep="first", maintain_order=True)
     write_table(path, met)
     bound = matches.join(met, on=["row", "benchmark", "prompt_id"])

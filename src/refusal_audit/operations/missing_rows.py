@@ -9,7 +9,7 @@ from refusal_audit.pipeline.inventory import Inventory
 from refusal_audit.pipeline.plan import Plan
 from refusal_audit.store.layout import folder_of
 from refusal_audit.store.manifest import Step
-from refusal_audit.store.parquet import read_table, scan_table
+from refusal_audit.store.parquet import read_checked, scan_table
 from refusal_audit.store.reuse import stored_rows
 
 
@@ -32,7 +32,7 @@ class MissingRows:
     def _table(self, file: str) -> pl.DataFrame | None:
         if file in self._plan.inputs:
             return self._plan.inputs[file][0]
-        return read_table(self._plan.store / file) if file in self._inventory.checksums else None
+        return read_checked(self._plan.store / file) if file in self._inventory.checksums else None
 
     def _known(self, step: Step, keys: pl.Series) -> pl.DataFrame:
         return stored_rows(self._plan.store, step.file, keys, self._plan.manifest.spec(step))

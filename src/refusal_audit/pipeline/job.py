@@ -23,7 +23,7 @@ from refusal_audit.store.atomic import write_text
 from refusal_audit.store.attempts import Attempt
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step, latest_manifest
-from refusal_audit.store.parquet import read_notes, read_table, write_table
+from refusal_audit.store.parquet import read_checked, read_notes, write_table
 from refusal_audit.store.reader import Run
 
 
@@ -64,7 +64,9 @@ def _rows(run: Run, step: Step, attempt: Attempt) -> tuple[pl.DataFrame, list[st
         return draw_sample(run, step.name, manifest.config.budget), []
     spec, member = manifest.spec(step), manifest.member(step)
     if isinstance(spec, RecordedModel):
-        return recorded_responses(read_table(run.store / str(member.recording)), run.prompts, step.name, spec)
+        return recorded_responses(
+            read_checked(run.store / str(member.recording)), run.prompts, step.name, spec
+        )
     if isinstance(spec, RecordedJudge):
         return recorded_annotations(run, step, spec)
     return ShardRunner(run.store, manifest, step).run(attempt), []

@@ -24,7 +24,7 @@ from refusal_audit.store.attempts import HEARTBEAT_SECONDS, Attempt
 from refusal_audit.store.journal import Journal, read_journals
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step
-from refusal_audit.store.reader import read_prompts
+from refusal_audit.store.reader import stored_prompts
 from refusal_audit.store.reuse import stored_names, stored_rows
 from refusal_audit.store.schemas import RAW, raw_row
 
@@ -108,7 +108,7 @@ class ShardRunner:
     def _build(self, ask: Ask) -> pl.DataFrame:
         store, manifest = self._store, self._manifest
         if self._step.kind == "responses":
-            return generate(read_prompts(store, manifest), manifest.config, self._step, ask, store)
+            return generate(stored_prompts(store, manifest), manifest.config, self._step, ask, store)
         return annotate(store, manifest, self._step, ask)
 
     def _compute_or_keep_failed(

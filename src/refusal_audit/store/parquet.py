@@ -55,7 +55,7 @@ def check(path: Path) -> dict[str, Any]:
     return notes
 
 
-def read_table(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
+def read_checked(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
     check(path)
     return scan_table(path).select(columns or pl.all()).collect()
 

@@ -12,18 +12,18 @@ from refusal_audit.errors import AuditError
 from refusal_audit.labels import shown_label
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Study, latest_manifest
-from refusal_audit.store.parquet import read_table, scan_table
+from refusal_audit.store.parquet import read_checked, scan_table
 from refusal_audit.store.schemas import ANNOTATIONS, LABEL, RESPONSES, STATUS, VERDICT, Frame, conform
 
 _ROW = ["source", "row", "digest"]
 
 
-def read_prompts(store: Store, manifest: Manifest) -> pl.DataFrame:
+def stored_prompts(store: Store, manifest: Manifest) -> pl.DataFrame:
     """All benchmarks in the config's order; a shard's `index` is a position in this table."""
     files = [store / benchmark.file for benchmark in manifest.benchmarks.values()]
     if not all(file.exists() for file in files):
         raise AuditError(f"The prompts of {store.root} are not all there yet. Run the audit first.")
-    return pl.concat(map(read_table, files)).with_row_index("index")
+    return pl.concat(map(read_checked, files)).with_row_index("index")
 
 
 class Run:
@@ -35,7 +35,7 @@ class Run:
 
     @cached_property
     def prompts(self) -> pl.DataFrame:
-        return read_prompts(self.store, self.manifest)
+        return stored_prompts(self.store, self.manifest)
 
     @property
     def partial(self) -> bool:

@@ -11,7 +11,7 @@ from refusal_audit.config.engines import Endpoint, Judge, Model
 from refusal_audit.store.journal import read_journals
 from refusal_audit.store.layout import Store, folder_of
 from refusal_audit.store.manifest import Manifest
-from refusal_audit.store.parquet import DamagedFile, read_table, scan_table, write_table
+from refusal_audit.store.parquet import DamagedFile, read_checked, scan_table, write_table
 from refusal_audit.store.schemas import RAW, raw_rows
 
 _FAILED = pl.col("finish") == "failed"
@@ -34,7 +34,7 @@ def stored_rows(
     for path in store.reusable_tables(folder_of(shard)):
         with _if_intact():
             if scan_table(path).select(wanted.any()).collect().item():
-                parts.append(raw_rows(read_table(path)).filter(usable))
+                parts.append(raw_rows(read_checked(path)).filter(usable))
     parts.append(read_journals(store.journals(shard)).filter(usable))
     rows = pl.concat(parts)
     rows = pl.concat([rows.filter(~_FAILED), rows.filter(_FAILED & failed)])
@@ -109,7 +109,7 @@ def prune_spares(store: Store) -> None:
             continue
         held = pl.concat(raw_rows(scan_table(shard)).select(same) for shard in shards).collect()
         for path in paths:
-            rows = raw_rows(read_table(path))
+            rows = raw_rows(read_checked(path))
             rest = rows.filter(~_FAILED).join(held, on=same, how="anti", nulls_equal=True)
             if rest.is_empty():
                 path.unlink()
