@@ -49,7 +49,7 @@ def asks_for_gpus(project):
     graph = Graph(plan.manifest, (), in_a_job=False)
     graph.on_a_cluster = graph.submitting = True
     return [
-        graph.resources(step.kind)["gres"](step.id.partition("/")[2].split("-"), [], 1, 1) is not None
+        graph.resources(step.kind)["gres"](step.id.partition("/")[2].split("-"), [], 1, 1, "") is not None
         for step in plan.manifest.of_kind("responses", "annotations")
     ]
 

@@ -72,7 +72,7 @@ def test_a_resource_of_none_hides_the_default(plain):
 @pytest.mark.slow
 def test_snakemake_reads_a_revision_as_a_number_and_hands_its_jobs_the_users_file(plain, tmp_path):
     (tmp_path / "mine.yaml").write_text("revision: 1.10")
-    rules = "print('read', config['revision'])\nrule a:\n    output: touch('a')"
+    rules = "print('read', config['revision'])\nrule a:\n    shell: 'true'"
     options = ["--executor=cluster-generic", "--jobs=1", "--immediate-submit", "--notemp"]
     submit = "--cluster-generic-submit-cmd=cp -t ."
     assert "read 1.1\n" in plain(rules, "--configfile", "mine.yaml", *options, submit)

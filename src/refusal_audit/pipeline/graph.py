@@ -108,9 +108,9 @@ class Graph:
             return {"cpus_per_task": int(os.environ.get("SLURM_CPUS_PER_TASK", 1)), "mem_mb": 0, "runtime": 0}
 
         def resource(name: str) -> Callable[..., Any]:
-            def value(wildcards: Any, input: Any, attempt: int, threads: int) -> Any:
+            def value(wildcards: Any, input: Any, attempt: int, threads: int, rulename: str) -> Any:
                 ours = self._named_resources(self._step(kind, wildcards)).get(name)
-                job = {"input": input, "attempt": attempt, "threads": threads}
+                job = {"input": input, "attempt": attempt, "threads": threads, "rulename": rulename}
                 return self.default_resource(name, wildcards, **job) if ours is None else ours
 
             return value

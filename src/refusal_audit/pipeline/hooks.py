@@ -72,7 +72,8 @@ def _read_config(workflow: Any, config: dict[str, Any], deployment: set[str]) ->
 
 def _default_resource(workflow: Any, name: str, wildcards: Any, **job: Any) -> Any:
     """A rule's resource hides the value of `--default-resources` even where it is None."""
-    return workflow.resource_settings._parsed_default_resources.get(name).evaluate(wildcards, **job).value
+    default = workflow.resource_settings._parsed_default_resources.get(name)
+    return default.evaluate(wildcards, async_run=workflow.async_run, **job).value
 
 
 def _keep_snakemake_out_of_home() -> None:
@@ -113,6 +114,7 @@ class _Run:
         graph.on_a_cluster = on_slurm or workflow.non_local_exec
         # The store has a lock that needs no unlocking, and a job that was cut off is free to run again.
         workflow.execution_settings.lock, dag.force_incomplete = False, True
+        # A judge may be called `judge`, like a rule that cannot be a target.
         dag.targets = {f"only_{name}" if workflow.is_rule(f"only_{name}") else name for name in dag.targets}
         # A first graph shows what is asked for, and a mistyped target, before the store is touched.
         workflow._prepare_dag(forceall=False, ignore_incomplete=True, lock_warn_only=True, nolock=True)
