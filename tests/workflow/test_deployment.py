@@ -73,6 +73,6 @@ def test_an_engines_job_runs_in_the_sites_image(tiny_audit, transformers_python)
         (image / name).symlink_to(f"usr/{name}")
     borrowed = ",".join(map(str, {"/usr", "/etc/ld.so.cache", sys.base_prefix, REPO}))
     project.config["site"] = {"container": str(image)}
-    project.run("--sdm", "apptainer", f"--apptainer-args=--bind {borrowed}")
+    project.run("--sdm", "apptainer", f"--apptainer-args=--no-privs --bind {borrowed}")
     assert torch_of(project) == "2.13.0+image"
     assert project.rows().height == 20
