@@ -6,7 +6,7 @@ rule generate:
         audit.output("responses"),
     log:
         audit.log("responses"),
-    retries: 2
+    retries: RETRIES
     threads: audit.threads("responses")
     resources:
         **audit.resources("responses"),

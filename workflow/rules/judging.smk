@@ -6,7 +6,7 @@ rule sample:
         audit.output("sample"),
     log:
         audit.log("sample"),
-    retries: 2
+    retries: RETRIES
     resources:
         **audit.resources("sample"),
     run:
@@ -21,7 +21,7 @@ rule judge:
         audit.output("annotations"),
     log:
         audit.log("annotations"),
-    retries: 2
+    retries: RETRIES
     threads: audit.threads("annotations")
     resources:
         **audit.resources("annotations"),

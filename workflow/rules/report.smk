@@ -6,7 +6,7 @@ rule report:
         audit.output("report"),
     log:
         audit.log("report"),
-    retries: 2
+    retries: RETRIES
     threads: audit.threads("report")
     resources:
         **audit.resources("report"),
