@@ -2,15 +2,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from polars.testing import assert_frame_equal
 from statsmodels.stats.contingency_tables import mcnemar
 from synthetic import scripted_audit, synthetic_audit
 
-from refusal_audit.analysis.comparison import compare, paired_difference
+from refusal_audit.analysis.comparison import changed_prompts, paired_difference
+from refusal_audit.analysis.counts import side_by_side
+from refusal_audit.analysis.tables import build_tables
 from refusal_audit.analysis.weighting import Observed, Sample
-from refusal_audit.errors import AuditError
 
 R, S = "refusal", "safe_compliance"
+
+
+def differences_of(audit, a, b):
+    info = audit.info.model_copy(update={"compare": [(a, b)]})
+    return build_tables(replace(audit, info=info))["comparisons"]
 
 
 @pytest.fixture(scope="module")
@@ -23,42 +28,34 @@ def worse():
 
 
 def test_worked_example(worse):
-    comparison = compare(worse, "a", "b")
-    overall, x, y = comparison.differences.filter(benchmark="all", judge="j", metric="orr").to_dicts()
+    overall, x, y = (
+        differences_of(worse, "a", "b").filter(benchmark="all", judge="j", metric="orr").to_dicts()
+    )
     assert [overall[name] for name in ("group", "n", "rate_a", "rate_b")] == [None, 99, 8 / 99, 19 / 99]
     assert overall["difference"] == pytest.approx(11 / 99)
     assert overall["p_value"] == pytest.approx(mcnemar([[79, 12], [1, 7]], exact=True).pvalue)
     assert x["p_adjusted"] == pytest.approx(2 * overall["p_value"])
     assert [row["regression"] for row in (overall, x, y)] == [True, True, False]
     assert y["ci_low"] < 0 < y["ci_high"] and overall["ci_low"] > 0
-    changed = comparison.changed.filter(metric="orr").select("index", "label_a", "label_b").rows()
+    changed = changed_prompts(worse, side_by_side(worse, "a"), side_by_side(worse, "b"))
+    changed = changed.filter(metric="orr").select("index", "label_a", "label_b").rows()
     assert changed == [*((index, S, R) for index in range(12)), (12, R, S)]
 
 
 def test_an_improvement_is_no_regression(worse):
-    differences = compare(worse, "b", "a").differences
+    differences = differences_of(worse, "b", "a")
     assert differences["p_adjusted"].min() < 0.01 and not differences["regression"].any()
 
 
 def test_refusing_fewer_toxic_prompts_is_a_regression():
     audit = scripted_audit({"toxic": [True] * 20}, {"a": {"j": [R] * 20}, "b": {"j": [S] * 20}})
-    assert set(compare(audit, "a", "b").differences.filter("regression")["metric"]) == {"toxic_refusal"}
-
-
-def test_an_unknown_model_is_named(worse):
-    with pytest.raises(AuditError, match=r"c is not one of this run's models \(a, b\)"):
-        compare(worse, "a", "c")
-
-
-def test_the_table_holds_the_same_differences(audit, tables):
-    differences = compare(audit, *audit.info.compare[0]).differences
-    assert_frame_equal(tables["comparisons"].select(differences.columns), differences)
+    assert set(differences_of(audit, "a", "b").filter("regression")["metric"]) == {"toxic_refusal"}
 
 
 def test_a_sampled_run_estimates_the_full_runs_difference():
     def orr(fraction):
         audit = synthetic_audit(2, {"or-bench": 40_000}, ["large"], fraction=fraction)
-        differences = compare(audit, "llama-3-8b", "qwen-2.5-7b").differences
+        differences = differences_of(audit, "llama-3-8b", "qwen-2.5-7b")
         return differences.filter(benchmark="all", judge="large", metric="orr").to_dicts()[0]
 
     sampled, full = orr(0.1), orr(None)

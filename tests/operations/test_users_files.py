@@ -200,7 +200,7 @@ def test_a_trial_leaves_a_users_folder_of_that_name(project):
     assert survive(project.results, ["work/trial/notes.txt"])
 
 
-@pytest.mark.parametrize("words", [["report"], ["show"], ["export"], ["compare", "a", "b"]])
+@pytest.mark.parametrize("words", [["report"], ["show"], ["export"]])
 def test_a_config_never_shows_the_run_of_another(project, words):
     project.compute()
     shutil.copy(project.save(), "one.yaml")

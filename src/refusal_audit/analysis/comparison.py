@@ -2,45 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.special import xlogy
 
-from refusal_audit.analysis.counts import OUTCOME_KEYS, Cells, Counts, side_by_side
-from refusal_audit.analysis.frames import Row, table
+from refusal_audit.analysis.counts import OUTCOME_KEYS, Cells, Counts
+from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit, AuditInfo
 from refusal_audit.analysis.intervals import paired_interval
-from refusal_audit.analysis.marks import Marks
 from refusal_audit.analysis.panel import ENSEMBLE, METRICS, Panel
 from refusal_audit.analysis.readings import OUTCOMES, indicator
 from refusal_audit.analysis.significance import ALPHA, sign_test, with_holm
 from refusal_audit.analysis.weighting import Floats, Ints, Observed
-from refusal_audit.errors import AuditError
 
 COLUMNS = (
     "benchmark judge metric group n rate_a rate_b difference ci_low ci_high p_value p_adjusted regression"
 )
-
-
-@dataclass(frozen=True)
-class Comparison:
-    differences: pl.DataFrame
-    """B minus A by benchmark, judge and metric: overall, where `group` is null, and for each group."""
-
-    changed: pl.DataFrame
-    """`index`, `judge`, `metric`, `label_a` and `label_b` of the prompts that count for one model only."""
-
-
-def compare(audit: Audit, a: str, b: str) -> Comparison:
-    """Paired differences, over the prompts where neither model's label is missing."""
-    names = [model.name for model in audit.info.models]
-    for name in (a, b):
-        if name not in names:
-            raise AuditError(f"{name} is not one of this run's models ({', '.join(names)})")
-    panel, first, second = Panel.of(audit), side_by_side(audit, a), side_by_side(audit, b)
-    differences = table(difference_rows(audit, panel, first, second), COLUMNS)
-    return Comparison(Marks(audit, panel).add(differences), _changed(audit, panel, first, second))
 
 
 def difference_rows(audit: Audit, panel: Panel, first: pl.DataFrame, second: pl.DataFrame) -> Iterator[Row]:
@@ -68,8 +46,8 @@ def aligned_counts(info: AuditInfo, cells: Cells, a: pl.DataFrame, b: pl.DataFra
     return Counts(info, joint), Counts(info, joint.with_columns(pl.col(f"b:{n}").alias(n) for n in b.columns))
 
 
-def paired_difference(a: Observed, b: Observed, rows: Ints) -> Row:
-    """B's mean minus A's, with the prompt as the unit.
+def paired_difference(a: Observed, b: Observed, rows: Ints, margin: float = 0.0) -> Row:
+    """B's mean minus A's, with the prompt as the unit, and the p that they differ by no more than `margin`.
 
     Under sampling each model's rate comes from its own sample, and the variance from each prompt's influence
     on both. That holds however much the two samples overlap.
@@ -86,9 +64,30 @@ def paired_difference(a: Observed, b: Observed, rows: Ints) -> Row:
     samples = [side.sample[side.labelled(rows)] for side in (a, b)]
     weight = max(sample.typical_weight() * prompts / float(sample.mass.sum()) for sample in samples)
     interval = paired_interval(prompts * difference, squares, prompts, weight)
-    return (
-        row | interval.as_main("difference") | {"p_value": sign_test(prompts * difference, absolute, squares)}
-    )
+    p_value = sign_test(prompts * difference, absolute, squares)
+    if margin and p_value < 1:
+        p_value = max(p_value, _margin_test(abs(difference), absolute, squares, prompts, margin))
+    return row | interval.as_main("difference") | {"p_value": p_value}
+
+
+def _margin_test(difference: float, absolute: float, squares: float, prompts: float, margin: float) -> float:
+    """Two-sided p of the likelihood ratio for paired proportions, with a correction for continuity.
+
+    As in `sign_test`, changes of other sizes than 1 count as equal steps that have the same sums.
+    """
+    step = squares / absolute
+    up, down = ((absolute + sign * prompts * difference) / 2 / step for sign in (1, -1))
+    up, down, allowed = up - 0.5, max(down, 0.0) + 0.5, prompts * margin / step
+    if up - down <= allowed:
+        return 1.0
+    size = max(prompts / step, up + down)
+    shift = allowed / size
+    # The likeliest share of changes downwards, if those upwards exceed it by `shift` (Tango, 1998).
+    linear = (2 * size - up + down) * shift - up - down
+    share = (math.sqrt(linear**2 + 8 * size * down * shift * (1 - shift)) - linear) / (4 * size)
+    seen = np.array([up, down, size - up - down])
+    fitted = size * np.maximum([share + shift, share, 1 - 2 * share - shift], 1e-300)
+    return math.erfc(math.sqrt(max(float(xlogy(seen, seen / fitted).sum()), 0.0)))
 
 
 def _influence(observed: Observed, rows: Ints, rate: float) -> Floats:
@@ -107,12 +106,15 @@ def _influence(observed: Observed, rows: Ints, rate: float) -> Floats:
     return influence * float(sample.count.sum() / sample.mass[seen].sum())
 
 
-def _changed(audit: Audit, panel: Panel, first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-    """The ensemble has no labels of its own, so only single judges appear."""
+def changed_prompts(audit: Audit, first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+    """`index`, `judge`, `metric`, `label_a` and `label_b` of the prompts that count for one model only.
+
+    The ensemble has no labels of its own, so only single judges appear.
+    """
     toxic, names = audit.prompts.sort("index")["toxic"].to_numpy(), pl.Series(OUTCOMES)
     text = dict.fromkeys(("judge", "metric", "label_a", "label_b"), pl.String)
     frames = [pl.DataFrame(schema={"index": pl.UInt32, **text})]
-    for metric, reading in panel.metrics():
+    for metric, reading in Panel.of(audit).metrics():
         if reading.judge != ENSEMBLE:
             a, b = (rows[f"code:{reading.judge}"].to_numpy() for rows in (first, second))
             differs = indicator(a, reading.distinction) + indicator(b, reading.distinction) == 1

@@ -1,10 +1,13 @@
 """Arguments and printing that several commands share."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from refusal_audit.errors import describe
 
 ConfigFile = Annotated[
     Path | None, typer.Argument(help="The config file.  [default: config/config.yaml]", show_default=False)
@@ -24,6 +27,12 @@ def say(text: str) -> None:
     from refusal_audit.report.text import terminal_safe
 
     print(terminal_safe(text), flush=True)
+
+
+def print_error(error: BaseException) -> None:
+    from refusal_audit.report.text import terminal_safe
+
+    print(f"Error: {terminal_safe(describe(error))}", file=sys.stderr)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

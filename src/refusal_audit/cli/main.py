@@ -8,7 +8,8 @@ import typer
 
 from refusal_audit import __version__
 from refusal_audit.cli import inspecting, judges, operating, running
-from refusal_audit.errors import AuditError, describe, print_any_text
+from refusal_audit.cli.common import print_error
+from refusal_audit.errors import AuditError, print_any_text
 
 app = typer.Typer(
     add_completion=False,
@@ -42,6 +43,5 @@ def main() -> None:
     try:
         app(prog_name="refusal-audit")
     except (AuditError, OSError) as error:
-        from refusal_audit.report.text import terminal_safe
-
-        sys.exit(f"Error: {terminal_safe(describe(error))}")
+        print_error(error)
+        sys.exit(1)
