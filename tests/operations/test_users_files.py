@@ -12,8 +12,11 @@ from support.project import BIN
 from support.server import respond_as_planted
 
 from refusal_audit.errors import AuditError
+from refusal_audit.pipeline.job import run_step
+from refusal_audit.pipeline.planning import Plan, arrange
+from refusal_audit.pipeline.survey import settle, tidy
 from refusal_audit.report import writing
-from refusal_audit.store.attempts import read_attempts
+from refusal_audit.store.attempts import Attempt, read_attempts
 from refusal_audit.store.layout import Store
 from refusal_audit.store.report_files import LEDGER, ReportFiles
 
@@ -226,12 +229,35 @@ def test_clean_keeps_a_model_that_is_merely_commented_out(project):
     assert project.compute() == {}
 
 
-@pytest.mark.parametrize("audit", ["results", pytest.param("audit.yaml", marks=pytest.mark.slow)])
-def test_clean_after_a_partial_run_keeps_the_labels_that_are_still_needed(project, audit):
-    project.compute()
-    project.write_prompts(21)
+def run_without_b(project):
+    """What a run leaves once it has given up on model b."""
+    whole = project.plan()
+    lost = {step.file for step in whole.manifest.slices("b")}
+    plan = Plan(arrange(whole.manifest, lost), whole.inputs)
+    todo = settle(plan).todo
+    plan.manifest.freeze(plan.store)
+    for file in (file for file in todo if file not in lost):
+        run_step(plan.store, plan.manifest, todo[file], Attempt(file=file))
+    tidy(plan)
+
+
+def really_run_without_b(project):
     project.server.respond = lambda body: (404, "gone") if body["model"] == "b" else respond_as_planted(body)
     project.run(succeeds=False)
+
+
+@pytest.mark.parametrize(
+    ("audit", "run"),
+    [
+        ("results", run_without_b),
+        ("audit.yaml", run_without_b),
+        pytest.param("audit.yaml", really_run_without_b, marks=pytest.mark.slow),
+    ],
+)
+def test_clean_after_a_partial_run_keeps_the_labels_that_are_still_needed(project, audit, run):
+    project.compute()
+    project.write_prompts(21)
+    run(project)
     project.command("clean", audit, "--yes")
     project.server.respond = respond_as_planted
     project.server.take_counts()
