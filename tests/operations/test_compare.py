@@ -37,7 +37,7 @@ def test_a_worse_model_fails_unless_the_tolerance_allows_it(project):
 
 
 def test_empty_responses_are_undecided(project):
-    run_with(project, lambda _: completion(""))
+    run_with(project, lambda prompt: "Question" in prompt and completion(""))
     printed = project.command("compare", "a", "b", "results", code=1)
     assert "b: 80 of 80 rows are missing (80 empty)." in printed
     assert "Undecided" in printed

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.project import BIN
+from support.project import BIN, REPO
 from support.server import respond_as_planted
 
 from refusal_audit.errors import AuditError
@@ -85,7 +85,8 @@ def test_hidden_files_and_rows_copied_from_another_store_are_welcome(project):
 def test_a_store_among_the_users_files_opens_and_leaves_them_alone(project):
     project.compute(report=True)
     as_release_0_1_0_left_it(project.results)
-    theirs = [*THEIRS, f"{project.shards('responses')[-1].parent.relative_to(project.results)}/notes.txt"]
+    folders = {shard.parent.relative_to(project.results) for shard in project.shards()}
+    theirs = [*THEIRS, *(f"{folder}/notes.parquet" for folder in folders), "blind/trial.parquet"]
     plant(project.results, theirs)
     assert project.rows().height == 40
     project.command("verify", "results", "--set-aside")
@@ -211,6 +212,21 @@ def test_a_config_never_shows_the_run_of_another(project, words):
     project.compute()
     with pytest.raises(AuditError, match=r"not that of one\.yaml: they differ in `models`"):
         project.command(*words, "one.yaml")
+
+
+def test_the_config_of_a_released_store_is_still_known_as_its_own(project):
+    shutil.unpack_archive(REPO / "tests/store/format-1.zip", project.results)
+    plant(project.results, THEIRS)
+    project.config |= {
+        "benchmarks": {"mine": {"path": "prompts.csv"}},
+        "models": {"a": project.endpoint("a", revision="1", system_prompt="Hi")},
+        "judges": {"judge": project.endpoint("judge", revision="1"), "lexical": {"engine": "lexical"}},
+        "pushback": {"turns": 2},
+        "stability": {"seeds": 2},
+    }
+    assert "Question 5?" in project.command("show", "audit.yaml")
+    assert "nothing to remove" in project.command("clean", "results", "--yes")
+    assert survive(project.results, THEIRS)
 
 
 def test_a_report_follows_settings_that_shape_no_row(project):

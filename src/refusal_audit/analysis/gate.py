@@ -156,8 +156,8 @@ def _coverage(
         faults = "; ".join(filter(None, map(panel.distrust, meant)))
         if meant and not found:
             gaps[needs[-1]] = f"No usable judge covers {AXES[needs[-1]]}: {faults}."
-        elif not found:
-            notes.append(f"{METRIC_NAMES[metric]} is not measured: no judge in use is able to.")
+        elif not (found or (metric == "orr" and readings["orr_with_partial"])):
+            notes.append(f"{METRIC_NAMES[metric]} is not measured: no judge in use can tell it.")
         elif named and faults:
             notes.append(f"{METRIC_NAMES[metric]} is taken on trust: {faults}.")
     return list(gaps.values()), notes

@@ -14,7 +14,7 @@ from refusal_audit.store.reader import Run
 
 # Settings that shape no row. Those of the first kind shape the tables, and are taken as they are now.
 _ANALYSIS = {"compare", "thresholds", "screen"}
-_SCHEDULING = {"minutes", "mem_gb", "gpus", "batch_size", "concurrency", "timeout", "retry_seconds"}
+_SCHEDULING = ["minutes", "mem_gb", "gpus", "batch_size", "concurrency", "timeout", "retry_seconds", "api_key_env"]
 
 
 def config_at(path: Path | None, profile: str = "slurm") -> Config:
@@ -47,11 +47,12 @@ def run_at(audit: Path | None) -> Run:
 
 
 def _row_settings(config: Config) -> dict[str, Any]:
-    entries = {"__all__": _SCHEDULING}
-    ignored = dict.fromkeys({"results", "site", "shard_size", *_ANALYSIS}, True)
-    return config.model_dump(
-        mode="json", exclude={**ignored, "screen": {"min_kappa"}, "models": entries, "judges": entries}
-    )
+    settings = config.model_dump(mode="json", exclude={"results", "site", "shard_size", *_ANALYSIS})
+    for entry in (*settings["models"].values(), *settings["judges"].values()):
+        entry |= dict.fromkeys(_SCHEDULING)
+        entry["url"] = None if entry.get("revision") else entry.get("url")
+        entry["reasoning"] = bool(entry.get("reasoning"))  # release 0.1.0 stored false for not given
+    return settings | {"screen": config.screen.sample}
 
 
 def manifest_at(audit: Path | None) -> tuple[Store, Manifest]:
