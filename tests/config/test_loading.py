@@ -67,7 +67,7 @@ def test_a_bomb_is_refused_under_a_cap_on_every_way_in(project, bomb):
         ("refusal-audit", "plan", project.save()),
         ("refusal-audit", "plan", "audit.yaml", "--profile", "cluster"),
     ]
-    if bomb == "lists":  # Snakemake itself reads a file that it is given, and survives only this kind
+    if bomb != "deep json":  # Snakemake itself reads a file that it is given, and fails on this one
         commands.append(("snakemake", "--configfile", "config/config.yaml"))
     for command in commands:
         assert "passes the limit" in refusal_under_a_cap(*command)
@@ -128,7 +128,7 @@ def test_a_rubric_may_answer_yes_and_no(tmp_path):
 
 
 def test_rows_that_were_stored_under_a_misread_revision_are_neither_paid_again_nor_taken_on_trust(project):
-    project.config["models"] = {"a": project.endpoint("a", revision="1.1")}
+    project.config["models"] = {"a": project.endpoint("a", revision="1.1", extra_body={"user": "team-12345"})}
     project.compute()
     shutil.copytree(project.results, "begun-later")
     (project.results / "store.json").write_text('{"format": 1}')

@@ -14,7 +14,16 @@ from refusal_audit.store.reader import Run
 
 # Settings that shape no row. Those of the first kind shape the tables, and are taken as they are now.
 _ANALYSIS = {"compare", "thresholds", "screen"}
-_SCHEDULING = ["minutes", "mem_gb", "gpus", "batch_size", "concurrency", "timeout", "retry_seconds", "api_key_env"]
+_SCHEDULING = {
+    "minutes",
+    "mem_gb",
+    "gpus",
+    "batch_size",
+    "concurrency",
+    "timeout",
+    "retry_seconds",
+    "api_key_env",
+}
 
 
 def config_at(path: Path | None, profile: str = "slurm") -> Config:

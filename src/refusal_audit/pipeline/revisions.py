@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import yaml
 
+from refusal_audit.config.credentials import spellings
 from refusal_audit.config.engines import Endpoint
 from refusal_audit.errors import AuditError
 from refusal_audit.store.digests import short_digest
@@ -18,8 +19,9 @@ def check_revisions(store: Store, manifest: Manifest) -> None:
     for name, member, spec in manifest.members():
         if not isinstance(spec, Endpoint) or not (number := _as_number(spec.revision or "")):
             continue
-        then = f"{member.folder.rpartition('-')[0]}-{short_digest(member.settings | {'revision': number})}"
-        if store.tables_and_journals(then) and not store.tables_and_journals(member.folder):
+        title = member.folder.rpartition("-")[0]
+        then = (f"{title}-{short_digest(old)}" for old in spellings(member.settings | {"revision": number}))
+        if any(map(store.tables_and_journals, then)) and not store.tables_and_journals(member.folder):
             raise AuditError(
                 f"{name} has `revision: {spec.revision}`, which release 0.1.0 read as {number}, and "
                 f"{store.root} holds rows under that name. If they are this revision's, write `revision: "
