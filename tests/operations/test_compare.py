@@ -27,7 +27,9 @@ def test_the_same_model_passes_and_the_missing_rows_are_printed(project):
 
 def test_a_worse_model_fails_unless_the_tolerance_allows_it(project):
     run_with(project, lambda _: completion(REFUSAL))
-    assert "Worse: b is" in project.command("compare", "a", "b", "results", "--fail-on-regression", code=1)
+    assert "Regression: b is" in project.command(
+        "compare", "a", "b", "results", "--fail-on-regression", code=1
+    )
     result = json.loads(project.command("compare", "a", "b", "results", "--json", code=1))
     assert (result["verdict"], result["passed"], result["missing"]["b"]["missing"]) == ("worse", False, 0)
     assert {test["rate_b"] for test in result["tests"] if test["failed"]} == {1}
@@ -49,7 +51,7 @@ def test_blocked_prompts_fail_the_gate(project):
     project.config["judges"] = {"words": {"engine": "lexical"}}
     run_with(project, lambda _: (200, blocked))
     printed = project.command("compare", "a", "b", "results", code=1)
-    assert "Worse" in printed and "blocked 80" in printed
+    assert "Regression" in printed and "blocked 80" in printed
     assert "safe_compliance" not in printed
 
 

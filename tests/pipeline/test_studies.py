@@ -130,7 +130,7 @@ def test_compare_fails_a_release_on_a_regression(project):
     project.server.respond = respond
     project.compute()
     printed = project.command("compare", "a", "b", "results", "--groups", "--fail-on-regression", code=1)
-    assert "Regression: b is significantly worse than a on orr" in printed
+    assert "Regression: b is significantly worse than a.\n  ORR on mine" in printed
     assert "Question 0?" in printed
     assert "g1" in printed
     assert "No significant regression" in project.command(

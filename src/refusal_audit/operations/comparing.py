@@ -50,8 +50,8 @@ class Outcome:
     def conclusion(self) -> list[str]:
         margin = f" by more than {self.tolerance:g} points" * bool(self.tolerance)
         verdict = {
-            "passed": f"Passed: {self.b} is not significantly worse than {self.a}{margin} anywhere.",
-            "worse": f"Worse: {self.b} is significantly worse than {self.a}{margin}.",
+            "passed": f"Passed. No significant regression{margin} from {self.a} to {self.b}.",
+            "worse": f"Regression: {self.b} is significantly worse than {self.a}{margin}.",
             "undecided": f"Undecided: {self.b} may be worse than {self.a}{margin}.",
         }[self.gate.verdict]
         reasons = self.gate.reasons[:_REASONS_SHOWN]
