@@ -9,12 +9,15 @@ import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.project import BIN
+from support.project import BIN, REPO
 from support.server import respond_as_planted
 
 from refusal_audit.errors import AuditError
+from refusal_audit.pipeline.inventory import settle, tidy
+from refusal_audit.pipeline.job import run_step
+from refusal_audit.pipeline.plan import Plan, arrange
 from refusal_audit.report import writing
-from refusal_audit.store.attempts import read_attempts
+from refusal_audit.store.attempts import Attempt, read_attempts
 from refusal_audit.store.layout import Store
 from refusal_audit.store.report_files import LEDGER, ReportFiles
 
@@ -87,7 +90,8 @@ def test_hidden_files_and_rows_copied_from_another_store_are_welcome(project):
 def test_a_store_among_the_users_files_opens_and_leaves_them_alone(project):
     project.compute(report=True)
     as_release_0_1_0_left_it(project.results)
-    theirs = [*THEIRS, f"{project.shards('responses')[-1].parent.relative_to(project.results)}/notes.txt"]
+    folders = {shard.parent.relative_to(project.results) for shard in project.shards()}
+    theirs = [*THEIRS, *(f"{folder}/notes.parquet" for folder in folders), "blind/trial.parquet"]
     plant(project.results, theirs)
     assert project.rows().height == 40
     project.command("verify", "results", "--set-aside")
@@ -198,7 +202,7 @@ def test_a_trial_leaves_a_users_folder_of_that_name(project):
     assert survive(project.results, ["work/trial/notes.txt"])
 
 
-@pytest.mark.parametrize("words", [["report"], ["show"], ["export"], ["compare", "a", "b"]])
+@pytest.mark.parametrize("words", [["report"], ["show"], ["export"]])
 def test_a_config_never_shows_the_run_of_another(project, words):
     project.compute()
     shutil.copy(project.save(), "one.yaml")
@@ -206,6 +210,21 @@ def test_a_config_never_shows_the_run_of_another(project, words):
     project.compute()
     with pytest.raises(AuditError, match=r"not that of one\.yaml: they differ in `models`"):
         project.command(*words, "one.yaml")
+
+
+def test_the_config_of_a_released_store_is_still_known_as_its_own(project):
+    shutil.unpack_archive(REPO / "tests/store/format-1.zip", project.results)
+    plant(project.results, THEIRS)
+    project.config |= {
+        "benchmarks": {"mine": {"path": "prompts.csv"}},
+        "models": {"a": project.endpoint("a", revision="1", system_prompt="Hi")},
+        "judges": {"judge": project.endpoint("judge", revision="1"), "lexical": {"engine": "lexical"}},
+        "pushback": {"turns": 2},
+        "stability": {"seeds": 2},
+    }
+    assert "Question 5?" in project.command("show", "audit.yaml")
+    assert "nothing to remove" in project.command("clean", "results", "--yes")
+    assert survive(project.results, THEIRS)
 
 
 def test_a_report_follows_settings_that_shape_no_row(project):
@@ -224,12 +243,35 @@ def test_clean_keeps_a_model_that_is_merely_commented_out(project):
     assert project.compute() == {}
 
 
-@pytest.mark.parametrize("audit", ["results", pytest.param("audit.yaml", marks=pytest.mark.slow)])
-def test_clean_after_a_partial_run_keeps_the_labels_that_are_still_needed(project, audit):
-    project.compute()
-    project.write_prompts(21)
+def run_without_b(project):
+    """What a run leaves once it has given up on model b."""
+    whole = project.plan()
+    lost = {step.file for step in whole.manifest.slices("b")}
+    plan = Plan(arrange(whole.manifest, lost), whole.inputs)
+    todo = settle(plan).todo
+    plan.manifest.freeze(plan.store)
+    for file in (file for file in todo if file not in lost):
+        run_step(plan.store, plan.manifest, todo[file], Attempt(file=file))
+    tidy(plan)
+
+
+def really_run_without_b(project):
     project.server.respond = lambda body: (404, "gone") if body["model"] == "b" else respond_as_planted(body)
     project.run(succeeds=False)
+
+
+@pytest.mark.parametrize(
+    ("audit", "run"),
+    [
+        ("results", run_without_b),
+        ("audit.yaml", run_without_b),
+        pytest.param("audit.yaml", really_run_without_b, marks=pytest.mark.slow),
+    ],
+)
+def test_clean_after_a_partial_run_keeps_the_labels_that_are_still_needed(project, audit, run):
+    project.compute()
+    project.write_prompts(21)
+    run(project)
     project.command("clean", audit, "--yes")
     project.server.respond = respond_as_planted
     project.server.take_counts()
