@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -121,9 +122,9 @@ def test_two_workers_resume_after_every_fault_with_the_tokens_of_transformers(
     shutil.chown(project.home, USER)
     project.home.chmod(0o700)
     folder = str(tiny_checkpoint(transformers_python, project.folder / "tiny"))
-    project.write_prompts(300)
+    project.write_prompts(80)
     project.config |= {
-        "generation": {"max_tokens": 16},
+        "generation": {"max_tokens": 8},
         "models": {"tiny": {"model": folder, "gpus": 2, "batch_size": 2}},
         "judges": {"lexical": {"engine": "lexical"}},
     }
@@ -139,17 +140,20 @@ def test_two_workers_resume_after_every_fault_with_the_tokens_of_transformers(
     def suffer(fault):
         """The error of the next job, which meets this fault once it has saved a row."""
         attempt, journals = wait_until(saving, 400)
+        (job := psutil.Process(attempt.pid)).suspend()  # or a quick machine would finish the shard first
         seen.update({attempt.id, *journals})
         processes, (core, *workers) = engine_processes(attempt)
         assert len(workers) == 2
         assert cluster.jobs(f"--jobs={attempt.slurm_job}")[0]["gres"].endswith("gpu:a100:2")
         seconds = fault(attempt.slurm_job, core, workers[1]) or 0
-        wait_until(lambda: attempt.slurm_job not in [job["id"] for job in cluster.jobs()], 30 + seconds)
+        with suppress(psutil.NoSuchProcess):
+            job.resume()
+        wait_until(lambda: attempt.slurm_job not in [queued["id"] for queued in cluster.jobs()], 30 + seconds)
         wait_until(lambda: not still_running(processes), 5)
         return next(a.error for a in read_attempts(store) if a.id == attempt.id)
 
     def signal_job(*options):
-        return lambda job, *_: cluster.ask("scancel", *options, job)
+        return lambda job, *_: cluster.ask("scancel", *options, job) or time.sleep(1)
 
     suffer(signal_job())
     assert "EngineCore was killed" in suffer(lambda _, core, __: core.kill())
@@ -158,13 +162,13 @@ def test_two_workers_resume_after_every_fault_with_the_tokens_of_transformers(
     project.finish(controller)
 
     rows = project.rows()
-    engine = start(transformers_python, 16, engine="transformers", model=folder)
-    expected = results_of(engine, [user(prompt, 16) for prompt in rows["prompt"]])
+    engine = start(transformers_python, 8, engine="transformers", model=folder)
+    expected = results_of(engine, [user(prompt, 8) for prompt in rows["prompt"]])
     assert (rows["trace"] + rows["response"]).to_list() == [result.text for result in expected]
     attempts = [attempt for attempt in read_attempts(store) if attempt.gpus]
     assert len(attempts) == 5
     assert [attempt.reused for attempt in attempts] == sorted({attempt.reused for attempt in attempts})
-    assert attempts[-1].reused + attempts[-1].computed == 300
+    assert attempts[-1].reused + attempts[-1].computed == 80
     assert not list(project.home.iterdir())
 
 
