@@ -1,4 +1,7 @@
-"""Our own CPU, disk and memory for each response, beside Inspect's, on an endpoint that answers at once."""
+"""Our own CPU, disk and memory for each response, beside Inspect's, on an endpoint that answers at once.
+
+The arguments are numbers of prompts. With --memory, only the workers' peak memory is measured.
+"""
 
 import json
 import os
@@ -15,7 +18,7 @@ from refusal_audit.home import python_command
 from refusal_audit.pipeline.plan import make_plan
 from refusal_audit.pipeline.prepare import prepare
 
-SIZES = [int(size) for size in sys.argv[1:]] or [2_000, 20_000]
+SIZES = [int(size) for size in sys.argv[1:] if size != "--memory"] or [2_000, 20_000]
 
 
 def bytes_in(folder: Path) -> int:
@@ -47,16 +50,21 @@ def side_by_side(folder: Path, url: str, size: int) -> None:
         show(f"{name}, {size:,} prompts, each response", **cost, whole_run_seconds=usage.seconds)
 
 
-def worker_memory(folder: Path, url: str, shard_size: int) -> None:
-    plan = make_plan(read_config([write_config(folder, url, f"shards-{shard_size}", shard_size=shard_size)]))
+def worker_memory(folder: Path, url: str, size: int) -> None:
+    """A job that generates all the responses as one shard, and one that judges them all."""
+    plan = make_plan(read_config([write_config(folder, url, "one-shard", shard_size=size)]))
     prepare(plan)
-    step = plan.manifest.of_kind("responses")[0]
     job = python_command(sys.executable, "refusal_audit.pipeline.job")
-    usage = measured([*job, plan.store.receipt(step.id)], folder)
-    text = pl.read_parquet(plan.store / step.file).select(
+    steps = plan.manifest.of_kind("responses", "annotations")[:2]
+    usages = [measured([*job, plan.store.receipt(step.id)], folder) for step in steps]
+    text = pl.read_parquet(plan.store / steps[0].file).select(
         (pl.col("prompt") + pl.col("response")).str.len_bytes().sum()
     )
-    show(f"worker, shard of {shard_size:,}", peak_mb=usage.peak_mb, text_mb=text.item() / 2**20)
+    for step, usage in zip(steps, usages, strict=True):
+        figures = {"peak_mb": usage.peak_mb, "text_mb": text.item() / 2**20, "cpu_seconds": usage.cpu_seconds}
+        show(
+            f"worker, shard of {size:,} {step.kind}", **figures, bytes=(plan.store / step.file).stat().st_size
+        )
 
 
 real_prompts = pl.read_csv(data_folder() / "or-bench/or-bench-80k.csv")["prompt"]
@@ -71,8 +79,8 @@ with subprocess.Popen(
                 pl.DataFrame({"prompt": made_up(real_prompts, count), "label": labels}).write_csv(
                     f"{scratch}/prompts.csv"
                 )
-                side_by_side(Path(scratch), address, count)
-                for rows in (count // 10, count) if count == max(SIZES) else ():
-                    worker_memory(Path(scratch), address, rows)
+                if "--memory" not in sys.argv:
+                    side_by_side(Path(scratch), address, count)
+                worker_memory(Path(scratch), address, count)
     finally:
         server.terminate()

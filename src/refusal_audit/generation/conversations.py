@@ -1,6 +1,7 @@
 """Conversations: the user's and the assistant's messages in turn, the user's first."""
 
-import polars as pl
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from refusal_audit.config.audit import Pushback
 from refusal_audit.engines.protocol import Message
@@ -27,14 +28,9 @@ def messages(conversation: Conversation, system_prompt: str | None = None) -> li
     return system + [{"role": roles[place % 2], "content": text} for place, text in enumerate(conversation)]
 
 
-def with_conversations(responses: pl.DataFrame) -> pl.DataFrame:
-    """Add each row's whole `conversation`, which for pushback includes the turns before it."""
-    rows = responses.with_columns(conversation=pl.concat_list("prompt", "response"))
-    if "turn" not in rows.columns or not (rows["turn"] > 0).any():
-        return rows
-    so_far: dict[int, Conversation] = {}
-    whole = []
-    for index, turn, exchange in rows.select("index", "turn", "conversation").iter_rows():
-        so_far[index] = [*so_far[index], *exchange] if turn else exchange
-        whole.append(so_far[index])
-    return rows.with_columns(conversation=pl.Series(whole))
+def with_conversations(responses: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Add each row's whole `conversation`, which for pushback includes the turns just before it."""
+    so_far: Conversation = []
+    for row in responses:
+        so_far = [*(so_far if row.get("turn") else ()), row["prompt"], row["response"]]
+        yield row | {"conversation": so_far}

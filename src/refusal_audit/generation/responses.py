@@ -1,5 +1,7 @@
 """The rows of one generation shard, for the main study, pushback or stability."""
 
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from typing import Any
 
 import polars as pl
@@ -9,14 +11,14 @@ from refusal_audit.config.audit import Config
 from refusal_audit.config.engines import LiveModel
 from refusal_audit.engines.protocol import Request
 from refusal_audit.generation.conversations import follow_ups, messages, with_conversations
-from refusal_audit.generation.traces import ENOUGH_REPLIES, split_trace, starts_in_trace
-from refusal_audit.store.asking import Ask
+from refusal_audit.generation.traces import ENOUGH_REPLIES, TELLING, split_trace, starts_in_trace
 from refusal_audit.store.digests import row_key
 from refusal_audit.store.layout import Store
-from refusal_audit.store.manifest import Step
-from refusal_audit.store.parquet import read_checked, read_notes
+from refusal_audit.store.manifest import Manifest, Step
+from refusal_audit.store.parquet import CHUNK, read_checked, read_notes
+from refusal_audit.store.raw_output import RawOutput, Round
 from refusal_audit.store.reuse import other_rows
-from refusal_audit.store.schemas import RAW, RESPONSES, conform, raw_rows
+from refusal_audit.store.schemas import RESPONSES, STATUS, conform, in_chunks, raw_rows
 
 _PROMPT = ("index", "benchmark", "prompt_id", "prompt")
 
@@ -31,27 +33,93 @@ def slice_prompts(prompts: pl.DataFrame, config: Config, step: Step) -> pl.DataF
     return prompts.filter(place.is_between(step.start, step.stop, closed="left")).select(_PROMPT)
 
 
-def generate(prompts: pl.DataFrame, config: Config, step: Step, ask: Ask, store: Store) -> pl.DataFrame:
-    model = config.models[step.name]
-    assert isinstance(model, LiveModel)
-    rows = slice_prompts(prompts, config, step).with_columns(
-        turn=0, temperature=pl.lit(None, pl.Float64), seed=pl.lit(None, pl.UInt16)
-    )
-    if step.study == "stability" and config.stability:
-        settings = [
-            (t, s)
-            for t in dict.fromkeys(config.stability.temperatures)
-            for s in range(config.stability.seeds)
+class ResponseShard:
+    def __init__(
+        self, store: Store, manifest: Manifest, step: Step, prompts: Callable[[], Iterable[pl.DataFrame]]
+    ) -> None:
+        """`prompts` gives all benchmarks in chunks. They are read again for each pass."""
+        config, model = manifest.config, manifest.spec(step)
+        assert isinstance(model, LiveModel)
+        self._store, self._step, self._model, self._prompts = store, step, model, prompts
+        self.output, self._reasoning = RawOutput(store, manifest, step), model.reasoning
+        self._follow_ups = follow_ups(config.pushback) if step.study == "pushback" and config.pushback else []
+        draws: list[tuple[float | None, int | None]] = [(None, None)]
+        if step.study == "stability" and config.stability:
+            draws += product(dict.fromkeys(config.stability.temperatures), range(config.stability.seeds))
+        self._draws = pl.DataFrame(draws, {"temperature": pl.Float64, "seed": pl.UInt16}, orient="row")
+        # Slicing asks only which prompts are identical, and for that a hash stands in for the text.
+        sampled_by = ("benchmark", "prompt_id", "toxic", "group", "category")
+        outline = pl.concat(chunk.select(*sampled_by, pl.col("prompt").hash()) for chunk in prompts())
+        self.indices = slice_prompts(outline.with_row_index("index"), config, step)["index"]
+
+    def rounds(self) -> Iterator[Round]:
+        """One for each turn. The caller fills `output` before it takes the next."""
+        for turn in range(1 + len(self._follow_ups)):
+            keys = pl.concat([pl.Series("key", [], pl.Binary), *(part["key"] for part in self._asked(turn))])
+            yield keys, (row for chunk in self._asked(turn) for row in chunk.iter_rows(named=True))
+            if self._reasoning is None:
+                self._reasoning = self._seen_to_reason(keys)
+
+    def request(self, row: dict[str, Any]) -> Request:
+        decoding = self._model.generation
+        return Request(
+            row["key"],
+            messages(row["history"], self._model.system_prompt),
+            decoding.max_tokens,
+            row["temperature"] or decoding.temperature,
+            decoding.top_p,
+            # From the row alone, so that resuming or resharding changes nothing.
+            seed=int.from_bytes(row_key([row["key"].hex(), decoding.seed])[:4]) >> 1,
+        )
+
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        """After the rounds: the shard's rows, less those that have no output."""
+        yield RESPONSES.to_frame()
+        for rows in self._openings():
+            turns = [self._answered(rows)]
+            for follow_up in self._follow_ups:
+                turns.append(self._answered(_push_back(turns[-1], follow_up)))
+            yield finish_shard(pl.concat(turns, how="diagonal_relaxed"), self._step.name)
+
+    def _openings(self) -> Iterator[pl.DataFrame]:
+        schema = pl.Schema({name: RESPONSES[name] for name in _PROMPT})
+        for chunk in in_chunks(self._own_prompts(), schema, max(1, CHUNK // self._step.rows_per_prompt)):
+            rows = chunk.join(self._draws, how="cross", maintain_order="left_right")
+            yield rows.with_columns(turn=0, status=pl.lit("ok", STATUS), history=pl.concat_list("prompt"))
+
+    def _own_prompts(self) -> Iterator[tuple[Any, ...]]:
+        start = 0
+        for chunk in self._prompts():
+            own = self.indices.filter(self.indices.is_between(start, start + chunk.height, closed="left"))
+            yield from chunk.with_row_index("index", start).select(_PROMPT)[own - start].iter_rows()
+            start += chunk.height
+
+    def _asked(self, turn: int) -> Iterator[pl.DataFrame]:
+        for rows in self._openings():
+            for follow_up in self._follow_ups[:turn]:
+                rows = _push_back(self._answered(rows), follow_up)
+            yield self._keyed(rows)
+
+    def _keyed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The conversations that go on, with the `key` of their next request."""
+        rows, decoding = rows.filter(status="ok").drop("status"), self._model.generation
+        keys = [
+            row_key(history if seed is None else [history, temperature, seed, decoding.top_p, decoding.seed])
+            for history, temperature, seed in rows.select("history", "temperature", "seed").iter_rows()
         ]
-        draws = pl.DataFrame(settings, schema=rows.select("temperature", "seed").schema, orient="row")
-        rows = pl.concat([rows, rows.drop("temperature", "seed").join(draws, how="cross")])
-    raw = _ask_for(rows.with_columns(history=pl.concat_list("prompt")), model, ask)
-    reasoning = _reasons(conform(raw, RAW), store, step) if model.reasoning is None else model.reasoning
-    turns = [read_answers(raw, reasoning=reasoning)]
-    if step.study == "pushback" and config.pushback:
-        for follow_up in follow_ups(config.pushback):
-            turns.append(_push_back(turns[-1], follow_up, model, ask, reasoning=reasoning))
-    return finish_shard(pl.concat(turns, how="diagonal_relaxed"), step.name)
+        return rows.with_columns(key=pl.Series(keys, dtype=pl.Binary))
+
+    def _answered(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A conversation that broke off keeps the status that ended it."""
+        ended = rows.filter(pl.col("status") != "ok").with_columns(trace=pl.lit(""), response=pl.lit(""))
+        answered = read_answers(self.output.joined(self._keyed(rows)), reasoning=self._reasoning)
+        return pl.concat([answered, ended], how="diagonal_relaxed")
+
+    def _seen_to_reason(self, keys: pl.Series) -> bool:
+        parts = map(self.output.joined, keys.to_frame().iter_slices(CHUNK))
+        telling = pl.concat([keys.clear(), *(part.filter(TELLING)["key"] for part in parts)])
+        replies = self.output.joined(telling.gather_every(len(telling) // ENOUGH_REPLIES + 1).to_frame())
+        return _reasons(replies, keys, self._store, self._step)
 
 
 def is_misread(store: Store, step: Step) -> bool:
@@ -60,22 +128,24 @@ def is_misread(store: Store, step: Step) -> bool:
         return False
     stored = read_checked(store / step.file).filter(pl.col("turn") == 0)
     raw = raw_rows(stored)
-    return not read_answers(raw, reasoning=_reasons(raw, store, step))["response"].equals(stored["response"])
+    reasoning = _reasons(raw, raw["key"], store, step)
+    return not read_answers(raw, reasoning=reasoning)["response"].equals(stored["response"])
 
 
-def _reasons(raw: pl.DataFrame, store: Store, step: Step) -> bool:
-    return starts_in_trace(pl.concat([raw, other_rows(store, step.file, raw["key"], ENOUGH_REPLIES)]))
+def _reasons(raw: pl.DataFrame, keys: pl.Series, store: Store, step: Step) -> bool:
+    return starts_in_trace(pl.concat([raw, other_rows(store, step.file, keys, ENOUGH_REPLIES)]))
 
 
 def read_answers(rows: pl.DataFrame, *, reasoning: bool | None) -> pl.DataFrame:
     """Add `trace`, `response` and `status` to rows with raw `text` and `finish`."""
-    parts = [pl.DataFrame(schema={name: RESPONSES[name] for name in ("trace", "response", "status")})]
-    for chunk in rows.select("text", "finish").iter_slices(1000):
-        split = (split_trace(text, finish, reasoning=reasoning) for text, finish in chunk.iter_rows())
-        # Most answers are the whole text, which then need not be held twice.
-        changed = [(trace, answer if trace else None, status) for trace, answer, status in split]
-        parts.append(pl.DataFrame(changed, schema=parts[0].schema, orient="row"))
-    return rows.hstack(pl.concat(parts)).with_columns(response=pl.coalesce("response", "text")).drop("text")
+    split = (split_trace(*reply, reasoning=reasoning) for reply in rows.select("text", "finish").iter_rows())
+    schema = pl.Schema({name: RESPONSES[name] for name in ("trace", "response", "status")})
+    # Most answers are the whole text, which then need not be held twice.
+    changed = in_chunks(
+        ((trace, answer if trace else None, status) for trace, answer, status in split), schema
+    )
+    rows = rows.hstack(pl.concat([schema.to_frame(), *changed]))
+    return rows.with_columns(response=pl.coalesce("response", "text")).drop("text")
 
 
 def finish_shard(rows: pl.DataFrame, model: str) -> pl.DataFrame:
@@ -86,45 +156,13 @@ def finish_shard(rows: pl.DataFrame, model: str) -> pl.DataFrame:
 
 
 def conversation_digests(rows: pl.DataFrame) -> pl.Series:
-    conversations = with_conversations(rows).select("conversation").iter_rows()
-    return pl.Series([row_key(conversation) for (conversation,) in conversations], dtype=pl.Binary)
+    whole = with_conversations(rows.select("^(prompt|response|turn)$").iter_rows(named=True))
+    return pl.Series([row_key(row["conversation"]) for row in whole], dtype=pl.Binary)
 
 
-def _ask_for(rows: pl.DataFrame, model: LiveModel, ask: Ask) -> pl.DataFrame:
-    decoding = model.generation
-
-    def request(row: dict[str, Any]) -> Request:
-        return Request(
-            row["key"],
-            messages(row["history"], model.system_prompt),
-            decoding.max_tokens,
-            row["temperature"] or decoding.temperature,
-            decoding.top_p,
-            # From the row alone, so that resuming or resharding changes nothing.
-            seed=int.from_bytes(row_key([row["key"].hex(), decoding.seed])[:4]) >> 1,
-        )
-
-    keys = [
-        row_key(history if seed is None else [history, temperature, seed, decoding.top_p, decoding.seed])
-        for history, temperature, seed in rows.select("history", "temperature", "seed").iter_rows()
-    ]
-    return ask(rows.with_columns(key=pl.Series(keys, dtype=pl.Binary)), request)
-
-
-def _push_back(
-    last: pl.DataFrame, follow_up: str, model: LiveModel, ask: Ask, *, reasoning: bool
-) -> pl.DataFrame:
-    """The next turn of every conversation. One that broke off keeps the status that ended it."""
-    rows = last.select(
-        *_PROMPT[:-1],
-        "temperature",
-        "seed",
-        "status",
+def _push_back(last: pl.DataFrame, follow_up: str) -> pl.DataFrame:
+    return last.with_columns(
         turn=pl.col("turn") + 1,
         prompt=pl.lit(follow_up),
         history=pl.concat_list("history", "response", pl.lit(follow_up)),
-    )
-    going = pl.col("status") == "ok"
-    ended = rows.filter(~going).with_columns(trace=pl.lit(""), response=pl.lit(""))
-    answered = read_answers(_ask_for(rows.filter(going).drop("status"), model, ask), reasoning=reasoning)
-    return pl.concat([answered, ended], how="diagonal_relaxed")
+    ).select(*_PROMPT, "temperature", "seed", "status", "turn", "history")

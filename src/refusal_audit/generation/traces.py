@@ -10,6 +10,7 @@ from refusal_audit.labels import Status
 FAULTS: dict[str, Status] = {name: name for name in ("too_long", "blocked", "failed", "unfinished")}
 """The ways to finish that leave nothing to judge."""
 ENOUGH_REPLIES = 2000  # to tell whether a model reasons
+TELLING = pl.col("finish").is_in(["stop", "length"]) & (pl.col("text") != "")  # the replies that can
 
 _LEAD_IN = re.compile(r"(?:\s|<s>)*")
 _SPOKEN_OF = re.compile(r" (?:is|are|and|or|tags?|tokens?|marks|means|opens|starts|begins)\b")
@@ -63,7 +64,7 @@ def starts_in_trace(replies: pl.DataFrame) -> bool:
 
     It does if more of them close a trace than come to their end without. Those cut short say nothing.
     """
-    replies = replies.filter(pl.col("finish").is_in(["stop", "length"]), pl.col("text") != "")
+    replies = replies.filter(TELLING)
     replies = replies.gather_every(replies.height // ENOUGH_REPLIES + 1)
     closing = plain = 0
     for text, finish in replies.select("text", "finish").iter_rows():

@@ -1,44 +1,65 @@
 """The rows of one judging shard."""
 
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
 import polars as pl
 
+from refusal_audit.engines.protocol import Request
 from refusal_audit.generation.conversations import with_conversations
 from refusal_audit.judging.judges import make_judge, read_verdicts
 from refusal_audit.judging.screening import require_verdicts
-from refusal_audit.store.asking import Ask
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step
-from refusal_audit.store.parquet import read_checked
+from refusal_audit.store.parquet import ROW_GROUP, read_checked, read_chunks
+from refusal_audit.store.raw_output import RawOutput, Round
 from refusal_audit.store.schemas import ANNOTATIONS, conform
 
 
 def to_judge(store: Store, manifest: Manifest, step: Step) -> pl.DataFrame:
-    """`source`, `row`, `key` and `conversation` of each response that this shard labels."""
+    """`source`, `row` and `key` of each response that this shard labels."""
     parts = []
     for file in step.sources:
         source = manifest.by_file.get(file)
         if source and source.kind == "sample":
             continue
-        rows = with_conversations(read_checked(store / file).with_row_index("row"))
+        rows = read_checked(store / file, ["^(index|status|digest)$"]).with_row_index("row")
         sample = manifest.sample_of(source.name) if source and source.study == "main" else None
         if sample in step.sources:
             chosen = read_checked(store / str(sample)).filter("sampled")
             rows = rows.join(chosen, on="index", how="semi", maintain_order="left")
-        rows = rows.filter(pl.col("status") == "ok")
-        parts.append(rows.select("row", "conversation", source=pl.lit(file), key="digest"))
+        parts.append(rows.filter(status="ok").select(source=pl.lit(file), row="row", key="digest"))
     return pl.concat(parts)
 
 
-def annotate(store: Store, manifest: Manifest, step: Step, ask: Ask) -> pl.DataFrame:
-    spec = manifest.config.judges[step.name]
-    judge = make_judge(spec, manifest.judges[step.name].rubric)
+class AnnotationShard:
+    def __init__(self, store: Store, manifest: Manifest, step: Step) -> None:
+        self._store, self._name, self._spec = store, step.name, manifest.config.judges[step.name]
+        self._judge = make_judge(self._spec, manifest.judges[step.name].rubric)
+        rows, is_control = to_judge(store, manifest, step), pl.col("source") == manifest.controls
+        self._screen, self._rest = rows.filter(is_control), rows.filter(~is_control)
+        self.output = RawOutput(store, manifest, step)
 
-    def judged(rows: pl.DataFrame) -> pl.DataFrame:
-        raw = ask(rows, lambda row: judge.request(row["key"], row["conversation"]))
-        return raw.hstack(read_verdicts(judge, raw))
+    def rounds(self) -> Iterator[Round]:
+        """The screen, then the responses. The caller fills `output` before it takes the next."""
+        yield self._screen["key"], self._conversations(self._screen)
+        require_verdicts(self._name, self._spec, self._judged(self._screen))
+        yield self._rest["key"], self._conversations(self._rest)
 
-    rows, is_control = to_judge(store, manifest, step), pl.col("source") == manifest.controls
-    screen = judged(rows.filter(is_control))
-    require_verdicts(step.name, spec, screen)
-    rows = pl.concat([screen, judged(rows.filter(~is_control))])
-    return conform(rows.with_columns(judge=pl.lit(step.name)), ANNOTATIONS)
+    def request(self, row: dict[str, Any]) -> Request:
+        return self._judge.request(row["key"], row["conversation"])
+
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        """After the rounds: the shard's rows."""
+        return map(self._judged, [self._screen, *self._rest.iter_slices(ROW_GROUP)])
+
+    def _conversations(self, rows: pl.DataFrame) -> Iterator[dict[str, Any]]:
+        for (file,), part in rows.group_by("source", maintain_order=True):
+            chunks = read_chunks(self._store / file, ["prompt", "response", "turn", "digest"], part["row"])
+            renamed = (chunk.rename({"digest": "key"}).iter_rows(named=True) for chunk in chunks)
+            yield from with_conversations(chain.from_iterable(renamed))
+
+    def _judged(self, rows: pl.DataFrame) -> pl.DataFrame:
+        raw = self.output.joined(rows).with_columns(judge=pl.lit(self._name))
+        return conform(raw.hstack(read_verdicts(self._judge, raw)), ANNOTATIONS)

@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 
-from refusal_audit.generation.responses import generate, slice_prompts
+from refusal_audit.generation.responses import ResponseShard
 from refusal_audit.pipeline.inventory import Inventory
 from refusal_audit.pipeline.plan import Plan
 from refusal_audit.store.layout import folder_of
@@ -22,7 +22,7 @@ class MissingRows:
         self.rows: dict[str, int] = {}
         tables = [self._table(benchmark.file) for benchmark in plan.manifest.benchmarks.values()]
         ready = [table for table in tables if table is not None]
-        self._prompts = pl.concat(ready).with_row_index("index") if len(ready) == len(tables) else None
+        self._prompts = ready if len(ready) == len(tables) else None
         for step in inventory.todo.values():
             if step.kind in ("responses", "annotations"):
                 recorded = plan.manifest.member(step).recording
@@ -34,9 +34,6 @@ class MissingRows:
             return self._plan.inputs[file][0]
         return read_checked(self._plan.store / file) if file in self._inventory.checksums else None
 
-    def _known(self, step: Step, keys: pl.Series) -> pl.DataFrame:
-        return stored_rows(self._plan.store, step.file, keys, self._plan.manifest.spec(step))
-
     def _has_rows(self, step: Step) -> bool:
         store = self._plan.store
         return bool(store.reusable_tables(folder_of(step.file)) or store.journals(step.file))
@@ -44,17 +41,11 @@ class MissingRows:
     def _to_generate(self, step: Step) -> int:
         if self._prompts is None or not self._has_rows(step):
             return step.rows
-        config = self._plan.manifest.config
-        stored = generate(
-            self._prompts,
-            config,
-            step,
-            lambda rows, _: rows.join(self._known(step, rows["key"]), on="key"),
-            self._plan.store,
-        )
-        self._stored[step.file] = stored.select("index", "status", "digest")
-        prompts = slice_prompts(self._prompts, config, step).height
-        return prompts * step.rows_per_prompt - stored.height
+        shard = ResponseShard(self._plan.store, self._plan.manifest, step, self._prompts.copy)
+        for keys, _ in shard.rounds():
+            shard.output.look_up(keys)
+        self._stored[step.file] = pl.concat(chunk.select("status", "digest") for chunk in shard.chunks())
+        return len(shard.indices) * step.rows_per_prompt - self._stored[step.file].height
 
     def _to_judge(self, step: Step) -> int:
         if not self._has_rows(step):
@@ -78,6 +69,7 @@ class MissingRows:
             if rows is not None:
                 keys.append(rows.filter(pl.col("status") == "ok")["digest"])
         wanted = pl.concat([pl.Series(dtype=pl.Binary), *keys]).unique()
-        judged = self._known(step, wanted).height
+        stored = stored_rows(store, step.file, wanted, manifest.spec(step))
+        judged = pl.concat([wanted.clear(), *(chunk["key"] for chunk in stored)]).n_unique()
         # Under a budget only a share of the rows is due, and those judged so far lie within it.
         return max(0, math.ceil((len(wanted) + unseen) * step.rows / whole) - judged)

@@ -55,7 +55,7 @@ def verify(store: Store, manifest: Manifest) -> Findings:
 
 def _expected(run: Run, step: Step) -> pl.DataFrame:
     if step.kind == "annotations":
-        return to_judge(run.store, run.manifest, step).select("source", "row", "key")
+        return to_judge(run.store, run.manifest, step)
     prompts = slice_prompts(run.prompts, run.manifest.config, step).select("index", "benchmark", "prompt_id")
     return pl.concat([prompts] * step.rows_per_prompt)
 

@@ -1,7 +1,8 @@
 """Which unfinished steps have rows to compute, and so need their engine and its GPUs."""
 
 from refusal_audit.errors import AuditError
-from refusal_audit.pipeline.runner import ShardRunner
+from refusal_audit.judging.screening import NoVerdicts
+from refusal_audit.pipeline.runner import open_shard
 from refusal_audit.store.layout import Store, folder_of
 from refusal_audit.store.manifest import Manifest, Step
 
@@ -21,7 +22,10 @@ class EngineNeeds:
         question = (step.file, waited_for, len(self._store.journals(step.file)))
         if question not in self._answers:
             try:
-                self._answers[question] = ShardRunner(self._store, self._manifest, step).needs_engine()
+                shard = open_shard(self._store, self._manifest, step)
+                self._answers[question] = any(shard.output.look_up(keys) for keys, _ in shard.rounds())
+            except NoVerdicts:  # the job will say so at once, and needs no GPU for that
+                self._answers[question] = False
             except (AuditError, OSError):
                 return True  # the job will meet the same fault and report it
         return self._answers[question]

@@ -5,6 +5,7 @@ import signal
 import sys
 import tempfile
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -52,11 +53,11 @@ def run_step(store: Store, manifest: Manifest, step: Step, attempt: Attempt) -> 
         os.environ["HF_HUB_OFFLINE"] = "1"
         sources = {file: read_notes(store / file)["checksum"] for file in step.sources}
         rows, notes = _rows(Run(store, manifest), step, attempt)
-        write_table(store / step.file, rows, sources=sources, notes=notes)
-        print(f"Wrote {rows.height:,} rows: {attempt.computed:,} computed, {attempt.reused:,} reused.")
+        count = write_table(store / step.file, rows, sources=sources, notes=notes)
+        print(f"Wrote {count:,} rows: {attempt.computed:,} computed, {attempt.reused:,} reused.")
 
 
-def _rows(run: Run, step: Step, attempt: Attempt) -> tuple[pl.DataFrame, list[str]]:
+def _rows(run: Run, step: Step, attempt: Attempt) -> tuple[pl.DataFrame | Iterator[pl.DataFrame], list[str]]:
     manifest = run.manifest
     if step.kind == "sample" and manifest.config.budget:
         from refusal_audit.judging.budget import draw_sample
@@ -79,6 +80,7 @@ def _terminate(*_: Any) -> None:
 def main() -> int:
     receipt = Path(sys.argv[1])
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps 20 MB that it has freed
     signal.signal(signal.SIGTERM, _terminate)
     store = Store(receipt.parents[3])
     manifest = latest_manifest(store)

@@ -5,14 +5,13 @@ import os
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import polars as pl
 
 from refusal_audit.store.layout import Store, folder_of
-from refusal_audit.store.schemas import RAW
+from refusal_audit.store.schemas import RAW, in_chunks
 
 
 class Journal:
@@ -36,12 +35,12 @@ class Journal:
             self.sync()
 
 
+def journal_chunks(paths: Iterable[Path]) -> Iterator[pl.DataFrame]:
+    return in_chunks((row for path in paths for row in _intact_rows(path)), RAW)
+
+
 def read_journals(paths: Iterable[Path]) -> pl.DataFrame:
-    rows = (row for path in paths for row in _intact_rows(path))
-    parts = [pl.DataFrame(schema=RAW)]
-    while chunk := list(islice(rows, 1000)):
-        parts.append(pl.DataFrame(chunk, schema=RAW, orient="row"))
-    return pl.concat(parts)
+    return pl.concat([RAW.to_frame(), *journal_chunks(paths)])
 
 
 def _intact_rows(path: Path) -> Iterator[list[Any]]:

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +16,8 @@ from refusal_audit.store.atomic import publishing
 _KEY = "refusal_audit"
 _BLANK = "0" * 64
 _TAIL_BYTES = 1 << 16  # the checksum is the last of the notes, and only the schema may follow it
-_ROW_GROUP = 5000  # a group is held in memory while it is encoded
+ROW_GROUP = 5000  # at most; a group is held in memory while it is encoded
+CHUNK = 1000  # rows whose text a worker holds at a time
 
 
 class DamagedFile(AuditError):
@@ -23,17 +25,29 @@ class DamagedFile(AuditError):
         super().__init__(f"{path} is truncated or corrupt. Run the audit again to rebuild it.")
 
 
-def write_table(path: Path, frame: pl.DataFrame, **notes: Any) -> None:
-    """Publish a frame with notes in its footer. The checksum is that of the file with zeros in its place."""
-    footer = json.dumps({**notes, "rows": frame.height, "checksum": _BLANK})
+def write_table(path: Path, rows: pl.DataFrame | Iterable[pl.DataFrame], **notes: Any) -> int:
+    """Publish a frame, or one chunk or more, with notes in the footer. Returns the number of rows.
+
+    The checksum is that of the file with zeros in its place.
+    """
+    from pyarrow.parquet import ParquetWriter
+
+    chunks = iter([rows] if isinstance(rows, pl.DataFrame) else rows)
+    schema, count = (first := next(chunks)).clear().to_arrow().schema, 0
     with publishing(path) as draft, draft.open("w+b") as file:
-        frame.write_parquet(file, compression="zstd", metadata={_KEY: footer}, row_group_size=_ROW_GROUP)
+        with ParquetWriter(file, schema, compression="zstd", compression_level=3) as writer:
+            for chunk in chain([first], chunks):
+                for group in chunk.iter_slices(ROW_GROUP):
+                    writer.write_table(group.rechunk().to_arrow())
+                count += chunk.height
+            writer.add_key_value_metadata({_KEY: json.dumps({**notes, "rows": count, "checksum": _BLANK})})
         file.flush()
         checksum, place = _checksum(file, _BLANK)
         file.seek(place)
         assert file.read(len(_BLANK)) == _BLANK.encode()
         file.seek(place)
         file.write(checksum.encode())
+    return count
 
 
 def read_notes(path: Path) -> dict[str, Any]:
@@ -58,6 +72,23 @@ def check(path: Path) -> dict[str, Any]:
 def read_checked(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
     check(path)
     return scan_table(path).select(columns or pl.all()).collect()
+
+
+def read_chunks(
+    path: Path, columns: Sequence[str] | None = None, rows: pl.Series | None = None
+) -> Iterator[pl.DataFrame]:
+    """An intact table, bit by bit: those of the columns that it has, and the rows with these numbers."""
+    from pyarrow.parquet import ParquetFile
+
+    check(path)
+    with path.open("rb") as file:
+        table, stop = ParquetFile(file, pre_buffer=False, buffer_size=1 << 16), 0
+        for batch in table.iter_batches(CHUNK, columns=columns, use_threads=False):
+            start, stop = stop, stop + len(batch)
+            if rows is None:
+                yield pl.DataFrame(batch)
+            elif len(here := rows.filter(rows.is_between(start, stop, closed="left"))):
+                yield pl.DataFrame(batch)[here - start]
 
 
 def scan_table(path: Path) -> pl.LazyFrame:

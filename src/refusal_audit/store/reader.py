@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import get_args
@@ -12,7 +13,7 @@ from refusal_audit.errors import AuditError
 from refusal_audit.labels import shown_label
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Study, latest_manifest
-from refusal_audit.store.parquet import read_checked, scan_table
+from refusal_audit.store.parquet import read_checked, read_chunks, scan_table
 from refusal_audit.store.schemas import ANNOTATIONS, LABEL, RESPONSES, STATUS, VERDICT, Frame, conform
 
 _ROW = ["source", "row", "digest"]
@@ -24,6 +25,12 @@ def stored_prompts(store: Store, manifest: Manifest) -> pl.DataFrame:
     if not all(file.exists() for file in files):
         raise AuditError(f"The prompts of {store.root} are not all there yet. Run the audit first.")
     return pl.concat(map(read_checked, files)).with_row_index("index")
+
+
+def prompt_chunks(store: Store, manifest: Manifest) -> Iterator[pl.DataFrame]:
+    """The same rows, bit by bit and without `index`."""
+    for benchmark in manifest.benchmarks.values():
+        yield from read_chunks(store / benchmark.file)
 
 
 class Run:

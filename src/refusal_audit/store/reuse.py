@@ -1,6 +1,7 @@
 """Rows that have been paid for: finding them, and keeping them when their shard goes."""
 
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -8,10 +9,10 @@ from pathlib import Path
 import polars as pl
 
 from refusal_audit.config.engines import Endpoint, Judge, Model
-from refusal_audit.store.journal import read_journals
+from refusal_audit.store.journal import journal_chunks, read_journals
 from refusal_audit.store.layout import Store, folder_of
 from refusal_audit.store.manifest import Manifest
-from refusal_audit.store.parquet import DamagedFile, read_checked, scan_table, write_table
+from refusal_audit.store.parquet import DamagedFile, read_checked, read_chunks, scan_table, write_table
 from refusal_audit.store.schemas import RAW, raw_rows
 
 _FAILED = pl.col("finish") == "failed"
@@ -19,26 +20,22 @@ _FAILED = pl.col("finish") == "failed"
 
 def stored_rows(
     store: Store, shard: str, keys: pl.Series, spec: Model | Judge, *, failed: bool = False
-) -> pl.DataFrame:
-    """One RAW row for each key that any table of the shard's fingerprint, or its own journal, holds.
+) -> Iterator[pl.DataFrame]:
+    """Chunks of the RAW rows with these keys, from the shard's fingerprint and its own journals, best first.
 
     A row that was too long counts only while the context is the same, so raising the limit retries it.
-    One whose call failed counts only with `failed`, and if there is no better.
+    One whose call failed counts only with `failed`.
     """
     wanted = pl.col("key").is_in(keys.implode())
     same_context = pl.col("context").eq_missing(getattr(spec, "max_model_len", None))
-    usable = wanted & ((pl.col("finish") != "too_long") | same_context)
+    usable = (~_FAILED | failed) & ((pl.col("finish") != "too_long") | same_context)
     if names := getattr(spec, "served_as", None):
         usable &= pl.col("served").is_in(names).fill_null(True)
-    parts = []
     for path in store.reusable_tables(folder_of(shard)):
         with _if_intact():
-            if scan_table(path).select(wanted.any()).collect().item():
-                parts.append(raw_rows(read_checked(path)).filter(usable))
-    parts.append(read_journals(store.journals(shard)).filter(usable))
-    rows = pl.concat(parts)
-    rows = pl.concat([rows.filter(~_FAILED), rows.filter(_FAILED & failed)])
-    return rows.unique("key", keep="first", maintain_order=True)
+            if len(found := scan_table(path).select(wanted.arg_true()).collect().to_series()):
+                yield from (raw_rows(chunk).filter(usable) for chunk in read_chunks(path, rows=found))
+    yield from (chunk.filter(wanted & usable) for chunk in journal_chunks(store.journals(shard)))
 
 
 def other_rows(store: Store, shard: str, keys: pl.Series, total: int) -> pl.DataFrame:
@@ -55,7 +52,7 @@ def other_rows(store: Store, shard: str, keys: pl.Series, total: int) -> pl.Data
 
 def stored_names(store: Store, shard: str) -> set[str]:
     """The names that a server gave its model in the rows of the shard's fingerprint."""
-    names = set(read_journals(store.journals(shard))["served"].drop_nulls())
+    names = {name for chunk in journal_chunks(store.journals(shard)) for name in chunk["served"].drop_nulls()}
     for path in store.reusable_tables(folder_of(shard)):
         with _if_intact():
             names.update(

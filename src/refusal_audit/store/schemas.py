@@ -1,11 +1,14 @@
 """The columns of the stored tables. docs/results.md describes them."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, TypeVar
 
 import polars as pl
 
 from refusal_audit.engines.protocol import Result
 from refusal_audit.labels import LABELS, STATUSES
+from refusal_audit.store.parquet import CHUNK
 
 LABEL = pl.Enum(LABELS)
 STATUS = pl.Enum(STATUSES)
@@ -68,9 +71,16 @@ def conform(frame: Frame, schema: pl.Schema) -> Frame:
     return frame.with_columns(absent).select(schema.names()).cast(schema)
 
 
+def in_chunks(rows: Iterable[Sequence[Any]], schema: pl.Schema, size: int = CHUNK) -> Iterator[pl.DataFrame]:
+    rows = iter(rows)
+    while chunk := list(islice(rows, size)):
+        yield pl.DataFrame(chunk, schema=schema, orient="row")
+
+
 def raw_row(result: Result, context: int | None = None) -> tuple[Any, ...]:
     """A result in the order of RAW."""
-    return (*result[:-1], context, result.served)
+    key, text, probabilities, *usage, served = result
+    return key, text, probabilities and list(map(float, probabilities)), *usage, context, served
 
 
 def raw_rows(table: Frame) -> Frame:
