@@ -3,7 +3,7 @@ usage:
     desc: Install the package first with `make install`. Describe your cluster in profiles/slurm/site.yaml.
     flags: --profile slurm
   software-stack-deployment:
-    conda: false
-    apptainer: false
+    conda: true
+    apptainer: true
     apptainer+conda: false
-  report: false
+  report: true

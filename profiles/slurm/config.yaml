@@ -7,7 +7,7 @@ latency-wait: 60
 keep-going: true      # the other models finish, and the tables are marked as partial
 retries: 2            # a shard that saved rows in these tries gets as many again
 rerun-triggers: mtime # the others would queue a job for each shard, only to find it finished
-apptainer-args: "' --nv'"
+apptainer-args: --nv
 # All but source-cache, which Snakemake would keep in the home folder. That may be read-only.
 shared-fs-usage: [persistence, input-output, software-deployment, sources, storage-local-copies]
 

@@ -10,11 +10,12 @@ SNAKEFILE = REPO / "workflow/Snakefile"
 EVERYTHING = {"a": 20, "b": 20, "judge": 56}
 
 
-def snakemake(project, *options, succeeds=True, own=None):
+def snakemake(project, *options, succeeds=True, own=None, cores=2):
     """With `own`, from a Snakefile of the user's that holds this text."""
     (project.folder / "Snakefile").write_text(own or "")
     where = [] if own else ["--snakefile", SNAKEFILE, "--configfile", "audit.yaml"]
-    return project.finish(project.start(command=[BIN / "snakemake", *where, "--cores=2", *options]), succeeds)
+    where += [f"--cores={cores}"] if cores else []
+    return project.finish(project.start(command=[BIN / "snakemake", *where, *options]), succeeds)
 
 
 def labelled(project):
@@ -61,7 +62,7 @@ def test_a_finished_run_has_its_graph_and_pays_for_nothing_again(project):
     assert project.server.take_counts() == EVERYTHING
     tables = project.table_bytes()
 
-    graph = snakemake(project, "--dag")
+    graph = snakemake(project, "--dag", cores=None)
     rules = dict(re.findall(r'(\d+)\[label = "(\w+)', graph))
     edges = sorted((rules[tail], rules[head]) for tail, head in re.findall(r"(\d+) -> (\d+)", graph))
     assert edges == [
@@ -87,7 +88,7 @@ def as_a_module(project, command):
         f"module audit:\n    snakefile: {str(SNAKEFILE)!r}\n    config: {config!r}\n"
         "use rule * from audit as audit_*\n"
         f"rule mine:\n    input: 'results/tables/rates.csv'\n    output: 'mine.txt'\n    shell: {command!r}\n"
-        "rule unrelated:\n    output: touch('unrelated.txt')\n"
+        "rule unrelated:\n    output: touch('unrelated.txt')\n    run: pass\n"
     )
 
 
@@ -124,3 +125,10 @@ def test_another_executor_gets_the_rules_resources_and_the_default_ones(project)
     submitted = (project.folder / "submitted.txt").read_text().splitlines()
     assert submitted == ["generate 3000 lab small", "judge 8000 lab small", "report 8000 lab small"]
     assert project.server.take_counts() == {"a": 20, "judge": 36}
+
+
+def test_a_failing_job_that_is_named_as_a_target_ends_the_run(project):
+    project.server.respond = lambda body: (400, "no such model")
+    (step,) = project.plan().manifest.slices("a")
+    receipt = project.plan().store.receipt(step.id)
+    assert "no such model" in snakemake(project, receipt, "--keep-going", succeeds=False)

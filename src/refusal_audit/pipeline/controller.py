@@ -77,7 +77,7 @@ def _run_rounds(
         started, inventory = time.time(), prepare(narrowed, forced=forced)
         for path in inventory.damaged:
             say(f"{path} is truncated or corrupt. It has been moved to {store.damaged(path)}.")
-        graph.follow(narrowed.manifest, lost)
+        graph.follow(narrowed.manifest, lost, inventory.todo)
         worked |= bool(inventory.todo)
         with showing_progress(store, plan.manifest, 60 if graph.on_a_cluster else 15, say):
             failed = run_round()
@@ -85,6 +85,8 @@ def _run_rounds(
             if not (misread := retire_misread(plan, reread)):
                 break
             reread |= misread
+        elif failed <= given_up.keys():  # they were named as targets, or forced
+            break
         saving = {file for file in failed if any(path.stat().st_size for path in store.journals(file))}
         fruitless = 0 if saving else fruitless + 1
         given_up |= hopeless(narrowed, failed - saving, started, patient=fruitless < _MOST_FRUITLESS_ROUNDS)

@@ -8,7 +8,6 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Collection
-from functools import cached_property
 from typing import Any
 
 from refusal_audit.cluster.resources import Resources, engine_resources, slurm_resources
@@ -33,18 +32,19 @@ class Graph:
         served = {(spec.url, spec.model) for _, _, spec in manifest.members() if isinstance(spec, Endpoint)}
         # One job at a time for each served model, so that `concurrency` is what the server sees.
         self.limits = {model: f"endpoint_{number}" for number, model in enumerate(sorted(served))}
-        self.follow(manifest)
+        self.follow(manifest, (), {} if in_a_job else None)
 
-    def follow(self, manifest: Manifest, lost: Collection[str] = ()) -> None:
-        """Answer from now on for this plan and the store as it is, less the steps in `lost`."""
-        self.manifest, self._lost = manifest, lost
+    def follow(self, manifest: Manifest, lost: Collection[str], todo: dict[str, Step] | None) -> None:
+        """Answer from now on for this plan, less the steps in `lost`. `todo` saves a look at the store."""
+        self.manifest, self._lost, self._todo = manifest, lost, todo
         self._steps = {step.id: step for step in manifest.steps}
         self._needs, self._resources = EngineNeeds(self.store, manifest), dict[tuple[str, ...], Resources]()
-        vars(self).pop("todo", None)
 
-    @cached_property
+    @property
     def todo(self) -> dict[str, Step]:
-        return {} if self._in_a_job else take_inventory(self.store, self.manifest).todo
+        if self._todo is None:
+            self._todo = take_inventory(self.store, self.manifest).todo
+        return self._todo
 
     @property
     def names(self) -> list[str]:

@@ -32,17 +32,20 @@ from refusal_audit.store.manifest import latest_manifest
 def attach(workflow: Any, config: dict[str, Any]) -> Graph:
     deployment = {method.name.lower() for method in workflow.deployment_settings.deployment_method}
     deployment &= {"conda", "apptainer"}
-    if not workflow.is_main_process:
+    if in_a_job := not workflow.is_main_process:
         _keep_snakemake_out_of_home()
-        results = (config or read_yaml(config_path(None))).get("results", "results")
-        return Graph(latest_manifest(Store(Path(results).expanduser())), deployment, in_a_job=True)
+        store = Store(Path((config or read_yaml(config_path(None))).get("results", "results")).expanduser())
+        if store.manifest.exists():  # it need not, in a job of the user's own
+            return Graph(latest_manifest(store), deployment, in_a_job=True)
     print_any_text()
     os.environ["REFUSAL_AUDIT_PINS"] = str(HOME / "envs")  # for the conda environments' scripts
     try:
         plan = make_plan(_read_config(workflow, config, deployment))
     except (AuditError, OSError) as error:
         sys.exit(f"Error: {describe(error)}")
-    graph = Graph(plan.manifest, deployment, in_a_job=False)
+    graph = Graph(plan.manifest, deployment, in_a_job=in_a_job)
+    if in_a_job:
+        return graph
     graph.default_resource = partial(_default_resource, workflow)
     for limit in graph.limits.values():
         workflow.register_resource(limit, 1)
@@ -144,7 +147,7 @@ class _Run:
     def _to_be_cleared(self) -> list[str]:
         """The receipts that a real run would remove first."""
         graph = self._graph
-        graph.follow(self._plan.manifest, graph.untargeted())
+        graph.follow(self._plan.manifest, graph.untargeted(), graph.todo)
         stale = (graph.store.receipt(step.id) for file, step in graph.todo.items() if file in graph.asked_for)
         return [str(receipt) for receipt in stale if receipt.exists()]
 

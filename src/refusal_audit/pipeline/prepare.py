@@ -59,6 +59,8 @@ def prepare(plan: Plan, *, forced: bool = False) -> Inventory:
 
 def without(plan: Plan, failed: Collection[str], untargeted: Collection[str]) -> tuple[Plan, set[str]]:
     """The plan with its judging shards narrowed to what this run will have, and the steps that it drops."""
+    if not (failed or untargeted):
+        return plan, set()
     store, manifest = plan.store, Manifest(**dict(plan.manifest) | {"steps": []})
     todo = take_inventory(store, plan.manifest, "footers").todo.keys()
     lost = {*failed, *untargeted} & todo
