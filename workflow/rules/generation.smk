@@ -10,7 +10,7 @@ rule generate:
         audit.conda("responses")
     container:
         audit.container("responses")
-    threads: audit.threads("responses", workflow.cores)
+    threads: audit.threads("responses")
     resources:
         **audit.resources("responses"),
     params:

@@ -28,7 +28,7 @@ rule judge:
         audit.conda("annotations")
     container:
         audit.container("annotations")
-    threads: audit.threads("annotations", workflow.cores)
+    threads: audit.threads("annotations")
     resources:
         **audit.resources("annotations"),
     params:

@@ -19,6 +19,7 @@ from refusal_audit.store.layout import REPORT, Store
 from refusal_audit.store.manifest import Manifest, Step
 
 SHARDS = ("responses", "annotations")
+_ALL_CORES = 4096  # Snakemake lowers this to what it has
 
 
 class Graph:
@@ -93,13 +94,13 @@ class Graph:
         steps = self.manifest.of_kind("responses", "sample")
         return {step.file for step in steps if step.name not in self.targets}
 
-    def threads(self, kind: str, cores: int) -> Callable[[Any], int]:
+    def threads(self, kind: str) -> Callable[[Any], int]:
         def of(step: Step) -> int:
             if self._in_a_job:
-                return int(os.environ.get("SLURM_CPUS_PER_TASK") or cores)
+                return int(os.environ.get("SLURM_CPUS_PER_TASK") or _ALL_CORES)
             if self.on_a_cluster:
                 return self._resources_of(step).cpus
-            return cores if self._engine(step) else 1  # a job that loads a model has the machine to itself
+            return _ALL_CORES if self._engine(step) else 1  # a loaded model has the machine to itself
 
         return self._for_step(kind, of)
 
