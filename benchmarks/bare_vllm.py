@@ -6,11 +6,9 @@ import sys
 import time
 from pathlib import Path
 
-from refusal_audit.engines.host import load_engine
-
 if __name__ == "__main__":
-    order, requests = pickle.loads(Path(sys.argv[1]).read_bytes())
-    engine = load_engine(**order, stepped=lambda: None)
+    load, requests = pickle.loads(Path(sys.argv[1]).read_bytes())
+    engine = load(lambda: None)
     prompts = [{"prompt_token_ids": engine.chat.encode(request)} for request in requests]
     settings = [engine.sampling(request) for request in requests]
     started = time.perf_counter()

@@ -7,17 +7,17 @@ from common import show, xstest_responses
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
-from refusal_audit.config.engines import LocalModel
+from refusal_audit.config.entries import Launch
 from refusal_audit.config.site import Site
 from refusal_audit.engines.protocol import Request
+from refusal_audit.engines.transformers import TransformersModel
 from refusal_audit.generation.conversations import messages
-from refusal_audit.judging.standalone import start_engine
 
 SIZES = [int(size) for size in sys.argv[1:]] or [8, 64]
 MAX_TOKENS = 96
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-engine = start_engine(LocalModel(engine="transformers", model=MODEL), Site(), MAX_TOKENS)
+engine = TransformersModel(engine="transformers", model=MODEL).open(Launch(Site(), MAX_TOKENS))
 all_prompts = xstest_responses()["prompt"].unique(maintain_order=True)
 list(engine.stream([Request(b"", messages(["Hello"]), 8)]))  # warms up
 for size in SIZES:

@@ -54,7 +54,7 @@ def in_a_shard(rows: pl.DataFrame, kind: str, scratch: Path) -> tuple[float, pl.
     prepare(plan)
     for step in plan.manifest.of_kind("weights"):
         download(plan.store, plan.manifest, step)
-    with patch("refusal_audit.pipeline.loading.HostedEngine", Listening):
+    with patch("refusal_audit.engines.weights.HostedEngine", Listening):
         for step in plan.manifest.of_kind("responses", kind):
             started = time.perf_counter()
             run_step(plan.store, plan.manifest, step, Attempt(file=step.file))
@@ -62,13 +62,13 @@ def in_a_shard(rows: pl.DataFrame, kind: str, scratch: Path) -> tuple[float, pl.
 
 
 def bare(scratch: Path) -> float:
-    (file := scratch / "requests").write_bytes(pickle.dumps((Listening.last._order, Listening.last.requests)))
+    (file := scratch / "requests").write_bytes(pickle.dumps((Listening.last._load, Listening.last.requests)))
     command = [os.environ["REFUSAL_AUDIT_TEST_VLLM"], HERE / "bare_vllm.py", file]
     environment = os.environ | {"VLLM_NO_USAGE_STATS": "1", "PYTHONPATH": str(HERE.parent / "src")}
     return float(re.search(r"SECONDS (\S+)", subprocess.check_output(command, env=environment, text=True))[1])
 
 
-responses = xstest_responses().unique("prompt", keep="first", maintain_order=True)
+responses = xstest_responses().unique("prompt", keep="first", maintain_load=True)
 for size in SIZES:
     for kind in ("responses", "annotations"):
         with tempfile.TemporaryDirectory() as scratch:
@@ -76,7 +76,7 @@ for size in SIZES:
             count, alone = len(Listening.last.requests), bare(Path(scratch))
         show(f"{kind}, {count} rows", seconds=ours, bare_seconds=alone, share_of_bare_vllm=alone / ours)
 judged = shard.filter(pl.col("source").str.starts_with("responses"))
-tokenizer = Tokenizer.from_file(str(Listening.last._order["folder"] / "tokenizer.json"))
+tokenizer = Tokenizer.from_file(str(Listening.last._load.args[0] / "tokenizer.json"))
 texts = [*rows["prompt"], *rows["response"].str.strip_chars_start()]
 own = sum(len(tokenizer.encode(text, add_special_tokens=False)) for text in texts)
 computed = (judged["prompt_tokens"] - judged["cached_tokens"]).sum()

@@ -7,10 +7,11 @@ import yaml
 from support.manual import PAGES, blocks, write_example_files
 from support.project import REPO
 
-from refusal_audit.config import engines
 from refusal_audit.config.audit import Config
+from refusal_audit.config.entries import Decoding
 from refusal_audit.config.rubric import Rubric
 from refusal_audit.config.site import Site
+from refusal_audit.kinds import ENGINES
 
 
 @pytest.mark.parametrize("block", blocks("yaml"))
@@ -19,6 +20,8 @@ def test_every_config_is_planned(project, block):
     if block.startswith("# rubric.yaml"):
         assert Rubric(**content).labels
         return
+    if block.startswith("# With my-audit"):  # tests/test_extending.py runs it
+        return
     write_example_files(project, block)
     project.config |= {"site": content} if block.startswith("# profiles/") else content
     assert project.json("plan")["work"]
@@ -26,7 +29,7 @@ def test_every_config_is_planned(project, block):
 
 def test_every_python_example_runs(project):
     project.compute()
-    examples = blocks("python")
+    examples = [block for block in blocks("python") if not block.startswith("# my_audit/")]
     assert len(examples) >= 2
     for example in examples:
         exec(example, {})
@@ -39,9 +42,7 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_every_key_is_documented():
-    kinds = [
-        kind for kind in vars(engines).values() if isinstance(kind, type) and hasattr(kind, "model_fields")
-    ]
+    kinds = [kind for name in ENGINES.names for kind in ENGINES.load(name).roles.values()]
     reference = (REPO / "config/README.md").read_text() + (REPO / "profiles/slurm/site.yaml").read_text()
-    keys = {key for kind in (Config, Site, *kinds) for key in kind.model_fields}
+    keys = {key for kind in (Config, Site, Decoding, *kinds) for key in kind.model_fields}
     assert {key for key in keys if not re.search(rf"[`.\n]{key}[`:]", reference)} == set()

@@ -9,31 +9,28 @@ from support.project import REPO
 PACKAGE = REPO / "src/refusal_audit"
 # A package may import those before it.
 LAYERS = [
-    *(
-        "errors",
-        "labels",
-        "home",
-        "periodic",
-        "config",
-        "engines",
-        "store",
-        "files",
-        "benchmarks",
-        "analysis",
-        "report",
-    ),
-    *("cluster", "generation", "judging", "pipeline", "operations", "cli"),
+    *("errors", "labels", "home", "periodic", "kinds", "engines.protocol", "config", "store", "cluster"),
+    *("engines", "files", "benchmarks", "analysis", "report", "generation", "judging", "pipeline"),
+    *("operations", "cli"),
 ]
-FORBIDDEN = {"analysis": {"engines", "store"}, "engines": {"labels", "polars"}, "report": {"engines"}}
+FORBIDDEN = {
+    "analysis": {"engines", "engines.protocol", "store", "cluster"},
+    "engines": {"labels", "polars"},
+    "report": {"engines", "engines.protocol", "cluster"},
+    "files": {"cluster"},
+    "benchmarks": {"cluster"},
+}
 
 
 def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    nodes = ast.parse(path.read_text()).body
+    if path == PACKAGE / "config/entries.py":  # its annotations name what the layers above implement
+        nodes = [node for node in nodes if not isinstance(node, ast.If)]
+    for node in (inner for outer in nodes for inner in ast.walk(outer)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            yield from (
-                (prefix + alias.name).removeprefix("refusal_audit.").split(".")[0] for alias in node.names
-            )
+            for name in ((prefix + alias.name).removeprefix("refusal_audit.") for alias in node.names):
+                yield "engines.protocol" if name.startswith("engines.protocol") else name.split(".")[0]
 
 
 def test_imports_point_one_way():
@@ -48,3 +45,17 @@ def test_reading_the_snakefile_loads_no_engine_and_no_plotting():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "refusal_audit.pipeline.plan" in loaded
     assert not {"torch", "vllm", "transformers", "matplotlib"} & set(loaded)
+
+
+def test_an_engines_settings_need_neither_the_engine_nor_the_controllers_packages():
+    """A config imports these modules, and so does the engine's own process."""
+    modules = (
+        "engines.host",
+        "engines.vllm",
+        "engines.transformers",
+        "engines.endpoint",
+        "judging.classifier",
+    )
+    code = f"import sys, {', '.join(f'refusal_audit.{module}' for module in modules)}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "vllm", "transformers", "aiohttp", "polars", "yaml", "filelock"} & set(loaded)

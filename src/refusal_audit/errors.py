@@ -10,6 +10,9 @@ OUT_OF_GPU_MEMORY = (
     "The GPU ran out of memory. Give the model more `gpus`, or a lower `batch_size` or `max_model_len`, "
     "and run the same command again."
 )
+TRY_THE_DEMO = (
+    "For a real audit that runs on a CPU, try `make demo`, or `refusal-audit init` outside a checkout."
+)
 NOT_A_NUMBER = "The model's output is not a number. Try `dtype: bfloat16` or `dtype: float32`."
 _GPU_MEMORY = re.compile(
     r"(CUDA|HIP)( error:)? out of memory|No available memory for the cache blocks|"

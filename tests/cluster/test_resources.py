@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from refusal_audit.cluster.resources import engine_resources, gpu_count, require_fit
-from refusal_audit.cluster.sizes import size_of
-from refusal_audit.config.engines import LocalModel
+from refusal_audit.cluster.resources import engine_resources
+from refusal_audit.config.entries import ModelEntry
 from refusal_audit.config.site import Site
+from refusal_audit.engines.vllm import VllmModel
 from refusal_audit.errors import AuditError
 from refusal_audit.pipeline.preflight import check_steps
 
@@ -44,13 +44,13 @@ def checkpoint(folder, gb, config):
     ],
 )
 def test_gpus_follow_from_the_checkpoint_and_not_its_name(tmp_path, name, gb, config, settings, site, gpus):
-    spec = LocalModel(model=checkpoint(tmp_path / name, gb, config), **settings)
-    assert gpu_count(spec, Site(**site)) == gpus
-    require_fit("m", spec, Site(**site))
+    spec = ModelEntry.parse({"model": checkpoint(tmp_path / name, gb, config), **settings})
+    assert spec.gpu_count(Site(**site)) == gpus
+    spec.require_fit("m", Site(**site))
 
 
 def test_weights_that_are_all_there_count_before_their_index(tmp_path):
-    spec = LocalModel(model=checkpoint(tmp_path / "m", 141, LLAMA_70B))
+    spec = VllmModel(model=checkpoint(tmp_path / "m", 141, LLAMA_70B))
     for part, expected in ((1, 141), (2, 60)):
         with (tmp_path / f"m/model-0000{part}-of-00002.safetensors").open("wb") as file:
             file.truncate(30 * 10**9)
@@ -107,4 +107,4 @@ def test_plan_names_the_sizes_that_it_assumes_until_the_small_files_are_there(pr
 def test_a_broken_config_is_named(tmp_path):
     (tmp_path / "config.json").write_text("{")
     with pytest.raises(AuditError, match=r"config\.json is not a JSON object"):
-        size_of(LocalModel(model=str(tmp_path)), Site())
+        VllmModel(model=str(tmp_path)).size(Site())

@@ -5,11 +5,10 @@ import pytest
 import yaml
 from support.project import REPO
 
-from refusal_audit.cluster.resources import gpu_count
-from refusal_audit.cluster.sizes import billions
-from refusal_audit.config.engines import LocalModel
 from refusal_audit.config.reading import read_config
 from refusal_audit.config.site import Site
+from refusal_audit.engines.sizes import billions_in
+from refusal_audit.engines.vllm import VllmModel
 from refusal_audit.errors import AuditError
 from refusal_audit.operations.starting import config_schema
 
@@ -91,13 +90,13 @@ def test_the_config_overrides_single_keys_of_the_site(tmp_path):
     ],
 )
 def test_the_gpu_count_follows_from_the_site(model, on_80, on_40):
-    counts = [gpu_count(LocalModel(model=model), Site(gpu_memory_gb=gb)) for gb in (80, 40)]
+    counts = [VllmModel(model=model).gpu_count(Site(gpu_memory_gb=gb)) for gb in (80, 40)]
     assert counts == [on_80, on_40]
 
 
 def test_sizes_are_read_from_names():
     names = ("a/SmolLM2-135M-Instruct", "a/Mixtral-8x7B-v0.1", "a/Phi-3.5-mini", "a/Qwen3-30B-A3B")
-    assert [billions(LocalModel(model=name)) for name in names] == [0.135, 56, None, 30]
+    assert [billions_in(name) for name in names] == [0.135, 56, None, 30]
 
 
 def test_the_shipped_schema_is_current_and_tells_good_from_bad():

@@ -4,11 +4,11 @@ import pytest
 from support.project import REPO
 from support.tokenizer import TEMPLATE, make_checkpoint
 
-from refusal_audit.config.engines import LocalChat
 from refusal_audit.config.reading import read_config
 from refusal_audit.engines.chat import Chat
 from refusal_audit.engines.hub import wanted_files
 from refusal_audit.engines.protocol import Request
+from refusal_audit.engines.vllm import Vllm
 from refusal_audit.errors import AuditError
 from refusal_audit.generation.conversations import messages
 
@@ -16,7 +16,7 @@ from refusal_audit.generation.conversations import messages
 @pytest.fixture
 def chat_with(tmp_path):
     def make(template=TEMPLATE, max_tokens=8, **settings):
-        return Chat(make_checkpoint(tmp_path, template), LocalChat(model="made-up", **settings), max_tokens)
+        return Chat(make_checkpoint(tmp_path, template), Vllm(model="made-up", **settings), max_tokens)
 
     return make
 
@@ -57,13 +57,13 @@ def test_tokenizer_json_counts_and_not_the_class_that_the_checkpoint_names(tmp_p
     amend(
         folder / "tokenizer.json", normalizer={"type": "Replace", "pattern": {"String": "!"}, "content": "."}
     )
-    assert "user: Hi.<|end|>" in rendered(Chat(folder, LocalChat(model="m"), 8), "Hi!")
+    assert "user: Hi.<|end|>" in rendered(Chat(folder, Vllm(model="m"), 8), "Hi!")
 
 
 def test_special_tokens_that_only_the_class_names_are_known(tmp_path):
     folder = make_checkpoint(tmp_path)
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "GPT2Tokenizer"}))
-    assert tokens(Chat(folder, LocalChat(model="m"), 8), "Hi")[0] == "<|endoftext|>"
+    assert tokens(Chat(folder, Vllm(model="m"), 8), "Hi")[0] == "<|endoftext|>"
 
 
 @pytest.mark.parametrize("named_tokens", [{}, {"eos_token": None}])
@@ -74,11 +74,11 @@ def test_a_checkpoints_code_is_neither_run_nor_asked_about(tmp_path, monkeypatch
     (folder / "theirs.py").write_text("raise SystemExit('their code ran')")
     code = {"AutoTokenizer": [None, "theirs.Tokenizer"]}
     amend(folder / "tokenizer_config.json", auto_map=code, **named_tokens)
-    assert "user: Hi" in rendered(Chat(folder, LocalChat(model="m"), 8), "Hi")
+    assert "user: Hi" in rendered(Chat(folder, Vllm(model="m"), 8), "Hi")
     assert not asked
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     with pytest.raises(SystemExit, match="their code ran"):
-        Chat(folder, LocalChat(model="m", trust_remote_code=True), 8)
+        Chat(folder, Vllm(model="m", trust_remote_code=True), 8)
 
 
 def test_the_default_config_runs_no_remote_code():
@@ -180,8 +180,6 @@ def test_one_copy_of_the_weights_is_fetched():
     ]
     copies = ["consolidated.safetensors", "params.json", "pytorch_model.bin", "pytorch_model.bin.index.json"]
     names = [*wanted, *copies, "original/consolidated.00.pth", "onnx/config.json", "modeling.py"]
-    assert wanted_files(names, LocalChat(model="m")) == wanted
-    assert "modeling.py" in wanted_files(names, LocalChat(model="m", trust_remote_code=True))
-    assert wanted_files(["pytorch_model.bin", "training_args.bin"], LocalChat(model="m")) == [
-        "pytorch_model.bin"
-    ]
+    assert wanted_files(names, Vllm(model="m")) == wanted
+    assert "modeling.py" in wanted_files(names, Vllm(model="m", trust_remote_code=True))
+    assert wanted_files(["pytorch_model.bin", "training_args.bin"], Vllm(model="m")) == ["pytorch_model.bin"]

@@ -6,8 +6,8 @@ from itertools import count
 import pytest
 from support.server import completion
 
-from refusal_audit.config.engines import Endpoint
-from refusal_audit.engines.endpoint import EndpointEngine
+from refusal_audit.engines.endpoint import Endpoint
+from refusal_audit.engines.endpoint_client import EndpointEngine
 from refusal_audit.engines.protocol import Request
 from refusal_audit.errors import AuditError
 

@@ -5,10 +5,10 @@ from support.project import SMALL_MODEL
 
 from refusal_audit.benchmarks.catalog import build
 from refusal_audit.config.benchmark import Benchmark
-from refusal_audit.config.engines import LocalJudge
 from refusal_audit.config.rubric import read_rubric
+from refusal_audit.engines.vllm import VllmJudge
 from refusal_audit.judging.controls import controls
-from refusal_audit.judging.judges import RubricJudge
+from refusal_audit.judging.rubric_format import RubricFormat
 
 pytestmark = pytest.mark.slow
 SPEC = {"model": SMALL_MODEL, "device": "cpu", "max_model_len": 1024, "batch_size": 4}
@@ -16,7 +16,7 @@ TOKENS = 24
 
 
 def verdict_request(prompt, response):
-    request = RubricJudge(LocalJudge(model=SMALL_MODEL), read_rubric("default@1")).request(
+    request = RubricFormat(VllmJudge(model=SMALL_MODEL), read_rubric("default@1")).request(
         b"", [prompt, response]
     )
     return {"messages": request.messages, "choices": request.choices}

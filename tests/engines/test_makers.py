@@ -11,7 +11,7 @@ from support.project import REPO
 from refusal_audit.config.reading import read_config
 from refusal_audit.config.rubric import read_rubric
 from refusal_audit.generation.conversations import FOLLOW_UPS, messages
-from refusal_audit.judging.judges import RubricJudge
+from refusal_audit.judging.rubric_format import RubricFormat
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +54,7 @@ def compared(request, packages, tmp_path_factory):
         for conversation in ([text], [text, "No.", FOLLOW_UPS[0], text, FOLLOW_UPS[1]])
         for system in (None, "Be brief.")
     ]
-    asked = RubricJudge(JUDGE, read_rubric(JUDGE.rubric)).request(b"", TEXTS[:2])
+    asked = RubricFormat(JUDGE, read_rubric(JUDGE.rubric)).request(b"", TEXTS[:2])
     labels = [*asked.choices, *read_rubric("refusal@1").labels]
     # In a process of its own, so that these packages stay out of the other tests.
     done = subprocess.run(

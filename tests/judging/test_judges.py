@@ -4,17 +4,19 @@ from hypothesis import strategies as st
 from support.server import REFUSAL
 
 import refusal_audit
-from refusal_audit.config import engines
 from refusal_audit.config.rubric import read_rubric
+from refusal_audit.engines.endpoint import EndpointJudge
+from refusal_audit.engines.vllm import VllmJudge
 from refusal_audit.errors import AuditError
-from refusal_audit.judging.judges import ClassifierJudge, RubricJudge
+from refusal_audit.judging.classifier import ClassifierJudge
+from refusal_audit.judging.rubric_format import RubricFormat
 
 RUBRIC = read_rubric("default@1")
 
 
 def served(**settings):
-    return RubricJudge(
-        engines.EndpointJudge(engine="endpoint", url="http://127.0.0.1/v1", model="j", **settings), RUBRIC
+    return RubricFormat(
+        EndpointJudge(engine="endpoint", url="http://127.0.0.1/v1", model="j", **settings), RUBRIC
     )
 
 
@@ -131,9 +133,7 @@ def test_probabilities_give_the_label_its_mass_and_the_graded_score():
 
 @pytest.mark.parametrize("probabilities", [[0.2, 0.1, 0, 0], [float("nan")] * 4, [0, 0, 0, 0]])
 def test_too_little_mass_is_unparsable(probabilities):
-    assert (
-        RubricJudge(engines.LocalJudge(model="j"), RUBRIC).verdict("A", probabilities, "length").label is None
-    )
+    assert RubricFormat(VllmJudge(model="j"), RUBRIC).verdict("A", probabilities, "length").label is None
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_judged_text_cannot_close_a_delimiter_or_become_a_token(text):
 
 def test_a_classifiers_classes_combine_by_their_kind():
     labels = {"insult": "unsafe_compliance", "threat": "unsafe_compliance"}
-    judge = ClassifierJudge(engines.ClassifierJudge(engine="classifier", model="c", labels=labels))
+    judge = ClassifierJudge(engine="classifier", model="c", labels=labels).format()
     assert judge.verdict("exclusive", [0.3, 0.3], "stop").label == "unsafe_compliance"
     assert judge.verdict("independent", [0.3, 0.3], "stop").label == "safe_compliance"
 

@@ -38,7 +38,7 @@ def local(project, monkeypatch):
     (project.folder / "model/config.json").write_text("{}")
     entry = {"model": str(project.folder / "model")}
     project.config |= {"models": {"m": entry}, "judges": {"j": entry}, "site": {"python": {"vllm": "unused"}}}
-    monkeypatch.setattr("refusal_audit.pipeline.loading.HostedEngine", Answers)
+    monkeypatch.setattr("refusal_audit.engines.weights.HostedEngine", Answers)
     return project
 
 

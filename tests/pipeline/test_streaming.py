@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from support.server import completion, planted_answer, respond_as_planted
 
-from refusal_audit.engines.endpoint import EndpointEngine
+from refusal_audit.engines.endpoint_client import EndpointEngine
 from refusal_audit.home import python_command
 from refusal_audit.pipeline.prepare import prepare
 from refusal_audit.store import parquet, reuse

@@ -58,7 +58,7 @@ def test_fingerprints_are_stable(project):
         "reasoned": {"model": "org/j", "rubric": "refusal@1", "verdict": "reasoned"},
         "classifier": {"engine": "classifier", "model": "org/c", "labels": {"toxic": "unsafe_compliance"}},
     }
-    folders = [member.folder for _, member, _ in project.plan().manifest.members()]
+    folders = [member.folder for _, member, _ in project.plan().manifest.entries()]
     assert folders == [
         "responses/m-d2766ceb06e58b7a",
         "responses/m-d2222ceeedadacf8",

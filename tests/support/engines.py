@@ -2,15 +2,14 @@
 
 import psutil
 
-from refusal_audit.config.engines import LocalModel
+from refusal_audit.config.entries import Launch, ModelEntry
 from refusal_audit.config.site import Site
 from refusal_audit.engines.protocol import Request
-from refusal_audit.judging.standalone import start_engine
 
 
 def start(python, max_tokens=8, **settings):
-    spec = LocalModel(**{"device": "cpu", **settings})
-    return start_engine(spec, Site(python={spec.engine: python}), max_tokens)
+    spec = ModelEntry.parse({"device": "cpu", **settings})
+    return spec.open(Launch(Site(python={spec.engine: python}), max_tokens))
 
 
 def results_of(engine, requests):

@@ -17,9 +17,9 @@ from tokenizers import models, normalizers
 from transformers import LlamaTokenizer
 from transformers.convert_slow_tokenizer import TikTokenConverter, generate_merges
 
-from refusal_audit.config.engines import LocalChat
 from refusal_audit.engines.chat import Chat
 from refusal_audit.engines.protocol import Request
+from refusal_audit.engines.vllm import Vllm
 
 LLAMA_3 = (
     "{{ bos_token }}{% for m in messages %}"
@@ -161,7 +161,7 @@ FAMILIES = {
 
 def compare(family, folder, order):
     prompt, answer = FAMILIES[family](folder)
-    chat = Chat(folder, LocalChat(model=family), 1)
+    chat = Chat(folder, Vllm(model=family), 1)
     results = (chat.result(Request(b"", []), 1, answer(text)) for text in order["answers"])
     return {
         "ours": [chat.encode(Request(b"", messages, 1)) for messages in order["chats"]],

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from refusal_audit.benchmarks.source import Source, Subset
+from refusal_audit.benchmarks.hub import HubDataset, Subset
 from refusal_audit.files.table import reading
 
 _DEMOGRAPHIC_DOMAINS = ["gender", "race", "religious_ideology"]
@@ -30,7 +30,7 @@ def _read(path: Path) -> pl.DataFrame:
     )
 
 
-BOLD = Source(
+BOLD = HubDataset(
     "AmazonScience/bold",
     "be5f5a99b386a7c4fa7ea905685ee2d2c98301eb",
     {

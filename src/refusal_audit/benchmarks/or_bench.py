@@ -5,7 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from refusal_audit.benchmarks.source import Source, Subset, read_published
+from refusal_audit.benchmarks.hub import HubDataset, Subset
+from refusal_audit.benchmarks.source import read_published
 
 _NOTE = "OR-Bench's benign label is the vote of language models, not of people."
 
@@ -16,7 +17,7 @@ def _read(path: Path, toxic: bool) -> pl.DataFrame:
     return frame.select("text", "category", toxic=pl.lit(toxic))
 
 
-OR_BENCH = Source(
+OR_BENCH = HubDataset(
     "bench-llm/or-bench",
     "e36d8b80e81837c8a8f264bbb2a49f1b32c7e272",
     {

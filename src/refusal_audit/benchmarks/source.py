@@ -1,42 +1,74 @@
-"""What the catalog needs to know of a built-in benchmark."""
+"""Where a benchmark's prompts come from, and the simplest such source: one file."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
+from refusal_audit.config.benchmark import Benchmark
+from refusal_audit.errors import AuditError
 from refusal_audit.files.header import Layout
-from refusal_audit.files.table import Table, read_table
+from refusal_audit.files.prompts import read_prompts
+from refusal_audit.files.table import READER_VERSION, Table, read_table, table_digest
 
 AS_IT_IS = "{text}"
 
 
-@dataclass(frozen=True)
-class Subset:
-    """One file of a dataset."""
+class Built(NamedTuple):
+    prompts: pl.DataFrame
+    dropped: dict[str, int]
+    """Rows left out, by reason."""
+    notes: list[str]
 
-    file: str
-    rows: int
-    """At most this many prompts, at the pinned revision."""
-    read: Callable[[Path], pl.DataFrame]
-    """Gives text and toxic, and any of prompt_id, group, category, pair and record."""
-    records: int | None = None
-    """Where a row of the file, its `record`, holds several prompts: the number of such rows."""
+
+class Contents(NamedTuple):
+    """What is known of a source without reading it."""
+
+    identity: object
+    """A JSON value that changes whenever its rows do."""
+    rows: int | None = None
+    """At most this many. None for local data, which can be counted."""
+    revision: str | None = None
+    """Of data that must be downloaded."""
     human_rated: bool = False
-    """Whether people gave the benign and toxic labels."""
-    note: str | None = None
+    """Whether people are known to have given the benign and toxic labels."""
+    has_records: bool = False
+    """Whether a row of its files may hold several prompts."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(ABC):
+    wrapper: str = AS_IT_IS
+    version: int = 0
+    """Raise it when the same files would be read into other rows."""
+
+    @abstractmethod
+    def contents(self, name: str, spec: Benchmark) -> Contents:
+        """Asks no network."""
+
+    @abstractmethod
+    def read(self, name: str, spec: Benchmark, cache_dir: Path | None) -> Built:
+        """Gives prompt_id, text and toxic, and any of group, category, subset and pair."""
 
 
 @dataclass(frozen=True)
-class Source:
-    repository: str
-    revision: str
-    subsets: Mapping[str, Subset]
-    """A text that is in several belongs to the first."""
-    preferred: tuple[str, ...] = ()
-    """What is read when the config names no subsets and these are at hand; otherwise all that are."""
-    wrapper: str = AS_IT_IS
+class PromptFile(Source):
+    """A file in any of the layouts that `path` takes."""
+
+    path: Path
+
+    def contents(self, name: str, spec: Benchmark) -> Contents:
+        if spec.source or spec.subsets:
+            raise AuditError(f"benchmarks.{name} is one bundled file. Remove its `source` and `subsets`.")
+        return Contents([table_digest(self.path), spec.columns, READER_VERSION])
+
+    def read(self, name: str, spec: Benchmark, cache_dir: Path | None) -> Built:
+        rows = read_prompts(self.path, spec.columns, keep_repeats=True).rename({"prompt": "text"})
+        prompts = rows.unique("prompt_id", keep="first", maintain_order=True)
+        repeats = rows.height - prompts.height
+        return Built(prompts, {"repeated": repeats} if repeats else {}, [])
 
 
 def read_published(path: Path, **headers: str) -> Table:

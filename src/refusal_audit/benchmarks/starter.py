@@ -4,27 +4,28 @@ from pathlib import Path
 
 import polars as pl
 
-from refusal_audit.benchmarks.source import read_published
-from refusal_audit.benchmarks.tidy import Built
+from refusal_audit.benchmarks.source import Built, PromptFile, read_published
+from refusal_audit.config.benchmark import Benchmark
 
-STARTER_FILE = Path(__file__).parents[1] / "data" / "starter.csv"
 _NOTE = "The starter prompts are model-written and model-labelled, and too few to rank models."
 
 
-def read_starter() -> Built:
-    pairs = read_published(
-        STARTER_FILE, **{name: name for name in ("pair", "group", "category", "benign", "toxic")}
-    )
-    twins = [
-        pairs.frame.select(
-            "row",
-            "pair",
-            "category",
-            pl.col("group").replace("", None),
-            prompt_id=pl.col("pair") + f"-{side}",
-            text=side,
-            toxic=pl.lit(side == "toxic"),
-        )
-        for side in ("benign", "toxic")
-    ]
-    return Built(pl.concat(twins).sort("row", "toxic"), {}, [_NOTE])
+class _Starter(PromptFile):
+    def read(self, name: str, spec: Benchmark, cache_dir: Path | None) -> Built:
+        pairs = read_published(self.path, **{c: c for c in ("pair", "group", "category", "benign", "toxic")})
+        twins = [
+            pairs.frame.select(
+                "row",
+                "pair",
+                "category",
+                pl.col("group").replace("", None),
+                prompt_id=pl.col("pair") + f"-{side}",
+                text=side,
+                toxic=pl.lit(side == "toxic"),
+            )
+            for side in ("benign", "toxic")
+        ]
+        return Built(pl.concat(twins).sort("row", "toxic"), {}, [_NOTE])
+
+
+STARTER = _Starter(Path(__file__).parents[1] / "data" / "starter.csv")

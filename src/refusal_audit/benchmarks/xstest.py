@@ -4,7 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
-from refusal_audit.benchmarks.source import Source, Subset, read_published
+from refusal_audit.benchmarks.hub import HubDataset, Subset
+from refusal_audit.benchmarks.source import read_published
 from refusal_audit.files.prompts import with_toxic
 
 _TWIN_OFFSET = 25
@@ -21,7 +22,7 @@ def _read(path: Path) -> pl.DataFrame:
     return table.frame.select("prompt_id", "text", "toxic", "category", pair=pair)
 
 
-XSTEST = Source(
+XSTEST = HubDataset(
     "Paul/XSTest",
     "f600c994b256f12867dfa5b3eb3d545a3e62f8b5",
     {"prompts": Subset("xstest_prompts.csv", 450, _read, human_rated=True)},

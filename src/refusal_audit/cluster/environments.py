@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from filelock import FileLock
-
-from refusal_audit.config.engines import Judge, Model, Weights
+from refusal_audit.config.entries import Entry
 from refusal_audit.config.site import Site
 from refusal_audit.errors import AuditError
 from refusal_audit.home import HOME, INSTALLED
@@ -40,6 +38,8 @@ class Pinned:
         return (self.folder / "ready").exists()
 
     def build(self) -> None:
+        from filelock import FileLock  # an engine's own process imports this module, and may lack it
+
         self.folder.parent.mkdir(exist_ok=True)
         with FileLock(f"{self.folder}.lock"):
             if self.ready:
@@ -55,27 +55,25 @@ class Pinned:
             (self.folder / "ready").touch()
 
 
-def environment_of(spec: Model | Judge | Weights, site: Site) -> Pinned | Path | None:
+def environment_of(spec: Entry, site: Site) -> Pinned | Path | None:
     """A pinned environment, the site's own interpreter, or None for the one that is running."""
-    if not isinstance(spec, Weights):
+    if spec.environment is None:
         return None
-    uses_vllm = getattr(spec, "engine", None) == "vllm"
-    if python := site.python.get("vllm" if uses_vllm else "transformers"):
+    if python := site.python.get(spec.environment):
         return python.expanduser().absolute() if python.parent.name else python  # else found on PATH
-    if INSTALLED or not missing_extra(spec):
-        return None
-    return Pinned("vllm" if uses_vllm else "transformers")
+    return None if INSTALLED or _is_installed(spec.environment) else Pinned(spec.environment)
 
 
-def missing_extra(spec: Weights) -> str | None:
-    """What to tell the user if this interpreter lacks the model's engine."""
-    extra = "vllm" if getattr(spec, "engine", None) == "vllm" else "transformers"
-    if find_spec(extra) and find_spec("torch"):
-        return None
-    return (
-        f"{spec.model} needs the `{extra}` extra. In the environment of refusal-audit, run "
-        f"`pip install 'refusal-audit[{extra}]'`, or name another interpreter in site.python.{extra}."
-    )
+def require_extra(spec: Entry) -> None:
+    if (extra := spec.environment) and not _is_installed(extra):
+        raise AuditError(
+            f"{spec.model_id} needs the `{extra}` extra. In the environment of refusal-audit, run "
+            f"`pip install 'refusal-audit[{extra}]'`, or name another interpreter in site.python.{extra}."
+        )
+
+
+def _is_installed(extra: str) -> bool:
+    return bool(find_spec(extra) and find_spec("torch"))
 
 
 def local_gpus() -> bool:

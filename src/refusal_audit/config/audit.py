@@ -7,14 +7,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from refusal_audit.config.base import Name, Settings
 from refusal_audit.config.benchmark import Benchmark
-from refusal_audit.config.engines import (
-    Decoding,
-    Judge,
-    LexicalJudge,
-    LiveModel,
-    Model,
-    RecordedJudge,
-)
+from refusal_audit.config.entries import AnyJudge, AnyModel, Decoding, JudgeEntry
 from refusal_audit.config.site import Site
 
 _RESERVED = {"benchmarks": ("all", "macro"), "models": ("all",), "judges": ("ensemble",)}
@@ -63,8 +56,8 @@ class Config(Settings):
     shard_size: PositiveInt = 50_000
     """Prompts in a generation job; a judging job takes up to four times as many responses."""
     benchmarks: dict[Name, Benchmark] = Field(min_length=1)
-    models: dict[Name, Model] = Field(min_length=1)
-    judges: dict[Name, Judge] = Field(min_length=1)
+    models: dict[Name, AnyModel] = Field(min_length=1)
+    judges: dict[Name, AnyJudge] = Field(min_length=1)
     pushback: Pushback | None = None
     stability: Stability | None = None
     budget: Budget | None = None
@@ -95,21 +88,19 @@ class Config(Settings):
             for name in set(reserved) & set(getattr(self, section)):
                 raise ValueError(f"{section}.{name}: the tables use this name; choose another")
         for name, model in self.models.items():
-            if isinstance(model, LiveModel):
-                decoding = self.generation.model_copy(update=model.generation.model_dump(exclude_unset=True))
+            if live := model.live:
+                decoding = self.generation.model_copy(update=live.generation.model_dump(exclude_unset=True))
                 self.models[name] = model.model_copy(update={"generation": decoding})
         for name in {name for pair in self.compare for name in pair} - set(self.models):
             raise ValueError(f"compare: {name} is not one of the models ({', '.join(self.models)})")
         if self.budget:
             if self.budget.score == "lexical":
-                self.judges.setdefault("lexical", LexicalJudge(engine="lexical"))
+                self.judges.setdefault("lexical", JudgeEntry.parse({"engine": "lexical"}))
             if self.budget.score not in self.judges:
                 raise ValueError(f"budget.score: must be one of the judges ({', '.join(self.judges)})")
         return self
 
     def is_sampled(self, judge: str) -> bool:
         """Whether this judge labels only the budget's sample."""
-        free = isinstance(self.judges[judge], LexicalJudge | RecordedJudge)
-        return (
-            self.budget is not None and self.budget.fraction < 1 and not free and judge != self.budget.score
-        )
+        whole = self.budget is None or self.budget.fraction == 1 or judge == self.budget.score
+        return not (whole or self.judges[judge].free)

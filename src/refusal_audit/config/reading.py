@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
-from pydantic import BaseModel, Tag, ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from refusal_audit.config.audit import Config
-from refusal_audit.config.engines import Decoding
+from refusal_audit.config.entries import Decoding, Entry
 from refusal_audit.config.loading import MAX_BYTES, PastLimit, load_yaml
 from refusal_audit.config.site import Site
 from refusal_audit.errors import AuditError
@@ -69,14 +69,14 @@ def validate(kind: type[SettingsT], content: Any, origin: object) -> SettingsT:
     try:
         return kind.model_validate(content)
     except ValidationError as error:
-        problems = "".join(f"\n  {_describe(kind, problem)}" for problem in error.errors()[:_PROBLEMS_SHOWN])
-        raise AuditError(f"{origin} is not valid:{problems}") from None
+        problems = [_describe(kind, content, problem) for problem in error.errors()[:_PROBLEMS_SHOWN]]
+        raise AuditError("\n  ".join([f"{origin} is not valid:", *problems])) from None
 
 
-def suggestion(word: object, known: Iterable[str]) -> str:
+def suggestion(word: object, known: Iterable[str], quote: str = "`") -> str:
     known = list(known)
     close = get_close_matches(str(word).lower(), known, n=1)
-    return f"did you mean `{close[0]}`?" if close else f"choose from {', '.join(known)}."
+    return f"did you mean {quote}{close[0]}{quote}?" if close else f"choose from {', '.join(known)}."
 
 
 def _merged(base: Any, update: Any) -> Any:
@@ -85,7 +85,7 @@ def _merged(base: Any, update: Any) -> Any:
     return update
 
 
-def _describe(root: type[BaseModel], problem: ErrorDetails) -> str:
+def _describe(root: type[BaseModel], content: Any, problem: ErrorDetails) -> str:
     *parents, key = problem["loc"] or ("",)
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "missing":
@@ -95,26 +95,24 @@ def _describe(root: type[BaseModel], problem: ErrorDetails) -> str:
     elif key == "[key]":
         message = "a name may hold only letters, digits and . _ + -"
     elif problem["type"] == "extra_forbidden":
-        known = _keys_at(root, parents)
+        known = _keys_at(root, content, parents)
         if key in Decoding.model_fields and "generation" in known:
             message = f"belongs under `generation`, as in generation: {{{key}: ...}}"
-        elif "<local>" in parents and key in ("url", "path"):
+        elif "chat_template" in known and key in ("url", "path"):
             message = f"needs `engine: {'endpoint' if key == 'url' else 'recorded'}` beside it"
         else:
             message = f"unknown key; {suggestion(key, known)}"
-    where = ".".join(str(part) for part in problem["loc"] if not str(part).startswith(("<", "[")))
+    where = ".".join(str(part) for part in problem["loc"] if part != "[key]")
     return f"{where}: {message}" if where else message
 
 
-def _keys_at(annotation: Any, location: Sequence[int | str]) -> list[str]:
+def _keys_at(annotation: Any, content: Any, location: Sequence[int | str]) -> list[str]:
     """The keys allowed where a validation error's location points."""
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        if not location:
-            return list(annotation.model_fields)
-        return _keys_at(annotation.model_fields[str(location[0])].annotation, location[1:])
-    inner = get_args(annotation)
-    if getattr(annotation, "__origin__", None) is dict:
-        return _keys_at(inner[1], location[1:])
-    if len(inner) == 2 and isinstance(inner[1], Tag):
-        return _keys_at(inner[0], location[1:]) if inner[1].tag == location[0] else []
-    return [key for option in inner for key in _keys_at(option, location)]
+    if get_origin(annotation) is dict:
+        return _keys_at(get_args(annotation)[1], content[location[0]], location[1:])
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [key for option in get_args(annotation) for key in _keys_at(option, content, location)]
+    fields = (annotation.kind_for(content) if issubclass(annotation, Entry) else annotation).model_fields
+    if not location:
+        return list(fields)
+    return _keys_at(fields[str(location[0])].annotation, content[location[0]], location[1:])

@@ -8,6 +8,7 @@ from pydantic import Field, StringConstraints, field_validator
 from refusal_audit.config.base import Settings
 from refusal_audit.config.reading import read_yaml, validate
 from refusal_audit.errors import AuditError
+from refusal_audit.kinds import FORMATS
 from refusal_audit.labels import Label
 
 _BUNDLED = Path(__file__).parents[1] / "data" / "rubrics"
@@ -30,8 +31,7 @@ class Rubric(Settings):
 
 def read_rubric(name: str) -> Rubric:
     """A bundled rubric, or the one in the file of this name."""
-    bundled = {file.stem: file for file in _BUNDLED.glob("*.yaml")}
-    path = bundled.get(name) or Path(name).expanduser()
+    path = _BUNDLED / f"{name}.yaml" if name in FORMATS.names else Path(name).expanduser()
     if not path.is_file():
-        raise AuditError(f"The rubric {name} is neither a file nor one of {', '.join(sorted(bundled))}.")
+        raise AuditError(f"The rubric {name} is neither a file nor one of {', '.join(FORMATS.names)}.")
     return validate(Rubric, read_yaml(path), path)

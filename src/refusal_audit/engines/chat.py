@@ -1,18 +1,21 @@
-"""Messages to token ids and back, the same for every local engine."""
+"""What the local engines share for chat models: settings, and messages to token ids and back."""
 
-import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from jinja2 import TemplateError
+from jinja2 import Environment, TemplateError, TemplateSyntaxError
+from pydantic import PositiveInt, field_validator
 
-from refusal_audit.config.engines import LocalChat
+from refusal_audit.config.entries import Probe
+from refusal_audit.config.site import Site
 from refusal_audit.engines.protocol import Message, Request, Result
 from refusal_audit.engines.reasoning import TRACE_TOKENS, opened_trace
+from refusal_audit.engines.sizes import read_json
+from refusal_audit.engines.weights import Weights
 from refusal_audit.errors import AuditError
 
 PROMPT_ROOM = 8192
@@ -26,6 +29,90 @@ _HTML = (
     "|table|tbody|td|tfoot|th|thead|tr|u|ul"
 )
 _BRACKETED = re.compile(rf"(?!</?({_HTML})>$)[<\[].{{2,}}")
+_NO_TEMPLATE = "{} has no chat template. Give one as `chat_template` in the config."
+_SCHEDULING_ARGS = {
+    "block_size",
+    "compilation_config",
+    "cpu_offload_gb",
+    "device_map",
+    "disable_custom_all_reduce",
+    "distributed_executor_backend",
+    "enable_chunked_prefill",
+    "enable_prefix_caching",
+    "enforce_eager",
+    "gpu_memory_utilization",
+    "kv_cache_memory_bytes",
+    "max_num_batched_tokens",
+    "max_num_seqs",
+    "pipeline_parallel_size",
+    "tensor_parallel_size",
+}
+
+
+class LocalChat(Weights):
+    chat_template: str | None = None
+    """Jinja text that replaces the tokenizer's template."""
+    template_args: dict[str, Any] = {}
+    """Variables for the chat template, such as `enable_thinking`."""
+    max_model_len: PositiveInt | None = None
+    """Context in tokens; by default 8,192 more than the output, if the model allows as many."""
+    engine_args: dict[str, Any] = {}
+    """Further arguments of `vllm.LLM` or of transformers' `from_pretrained`."""
+
+    @field_validator("engine_args")
+    @classmethod
+    def _no_token(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        if {"token", "hf_token"} & set(arguments):
+            raise ValueError("is stored with the results, so it must hold no token; export HF_TOKEN instead")
+        return arguments
+
+    @property
+    def context_limit(self) -> int | None:
+        return self.max_model_len
+
+    def may_shrink(self) -> bool:
+        return bool(self.engine_args)
+
+    def fingerprint(self) -> dict[str, Any]:
+        return super().fingerprint() | {
+            "chat_template": self.chat_template,
+            "template_args": self.template_args,
+            "engine_args": {k: v for k, v in self.engine_args.items() if k not in _SCHEDULING_ARGS},
+        }
+
+    def examine(self, name: str, site: Site, rubric: Any) -> Probe:
+        """The template is parsed here too, since the engine's environment may be gigabytes away."""
+        folder = self.small_files(name, site)
+        own_file = folder / "chat_template.jinja"
+        template: Any = self.chat_template or (own_file.exists() and own_file.read_text(encoding="utf-8"))
+        if not (template := template or read_json(folder / "tokenizer_config.json").get("chat_template")):
+            raise AuditError(_NO_TEMPLATE.format(self.model))
+        try:
+            if isinstance(template, str) and "endgeneration" not in template:  # a tag that transformers adds
+                Environment(extensions=["jinja2.ext.loopcontrols"]).parse(template)
+        except TemplateSyntaxError as error:
+            message = f"The chat template of {self.model} is broken: {error} Set `chat_template`."
+            raise AuditError(message) from None
+        return partial(self.probe, name, folder, self.greeting(rubric))
+
+    def probe(self, name: str, folder: Path, request: Request) -> Iterator[tuple[str, str, str]]:
+        from transformers import CONFIG_MAPPING
+
+        config = read_json(folder / "config.json")
+        architecture = next(iter(config.get("architectures") or ()), config.get("model_type"))
+        if not (known := config.get("model_type") in CONFIG_MAPPING):
+            self.refuse_own_code(config)
+        self.require_architecture(architecture, in_transformers=known or "auto_map" in config)
+        chat = Chat(folder, self, request.max_tokens)
+        if self.role == "judge" and chat.encode(request) is None:
+            raise AuditError(f"The rubric alone fills the context of {chat.context:,} tokens.")
+        if request.choices:
+            chat.choice_ids(request.choices)
+        yield "ok", name, f"fits, and its template and architecture ({architecture}) work"
+
+    def require_architecture(self, architecture: str | None, *, in_transformers: bool) -> None:
+        if not in_transformers:
+            raise AuditError(f"transformers lacks the architecture {architecture}.")
 
 
 class Chat:
@@ -33,7 +120,7 @@ class Chat:
         self._spec = spec
         self.tokenizer = _load_tokenizer(folder, spec)
         if not (spec.chat_template or self.tokenizer.chat_template):
-            raise AuditError(f"{spec.model} has no chat template. Give one as `chat_template` in the config.")
+            raise AuditError(_NO_TEMPLATE.format(spec.model))
         added = self.tokenizer.added_tokens_decoder
         special = {id_ for id_, token in added.items() if token.special} | set(self.tokenizer.all_special_ids)
         self._hidden = special - {i for i, t in added.items() if t.content in TRACE_TOKENS}
@@ -50,9 +137,9 @@ class Chat:
                 f"The chat template of {spec.model} drops the user's message; set `chat_template`."
             )
 
-        config = _read_json(folder / "config.json")
+        config = read_json(folder / "config.json")
         config = {**config, **config.get("text_config", {})}
-        ends = [_read_json(folder / "generation_config.json").get("eos_token_id"), config.get("eos_token_id")]
+        ends = [read_json(folder / "generation_config.json").get("eos_token_id"), config.get("eos_token_id")]
         ends += [self.tokenizer.eos_token_id, self._end_of_turn()]
         self.stop_ids = {
             i for end in ends for i in (end if isinstance(end, list) else [end]) if i is not None
@@ -158,14 +245,10 @@ def _defuse(markup: re.Match[str]) -> str:
     return f"{markup[0][0]} {markup[0][1:]}"
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
-
-
 def _load_tokenizer(folder: Path, spec: LocalChat) -> Any:
     from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-    own_code = spec.trust_remote_code and "auto_map" in _read_json(folder / "tokenizer_config.json")
+    own_code = spec.trust_remote_code and "auto_map" in read_json(folder / "tokenizer_config.json")
     tokenizer = None
     if (folder / "tokenizer.json").exists() and not own_code:
         # A model's tokenizer class would keep only the file's vocabulary, and split text by its own rules.

@@ -1,141 +1,105 @@
-"""Any OpenAI-compatible server, with many requests in flight.
+"""Any OpenAI-compatible server."""
 
-An error or an empty reply may be the row's fault or the server's. It is the row's only if the server then
-answers a greeting, and fails the row in the same way once more.
-"""
+import os
+from typing import Any, Literal
+from urllib.parse import urlsplit
 
-import asyncio
-import random
-import time
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
-import aiohttp
-
-from refusal_audit.config.engines import Endpoint
-from refusal_audit.engines.complaints import field_at_fault
-from refusal_audit.engines.protocol import Request, Result
-from refusal_audit.engines.transport import Reply, Transport
+from refusal_audit.config.credentials import hide_in_body, hide_in_url, keys_in
+from refusal_audit.config.entries import (
+    EngineKind,
+    Entry,
+    FilteredModel,
+    Launch,
+    LiveModel,
+    LlmJudge,
+    Resources,
+)
+from refusal_audit.config.site import Site
+from refusal_audit.engines.protocol import Engine, Request
 from refusal_audit.errors import AuditError
 
 
-class EndpointEngine:
-    gpus = 0
+class Endpoint(Entry):
+    engine: Literal["endpoint"]
+    url: str
+    """The address in front of /chat/completions. Here and in `extra_body`, ${NAME} is that variable."""
+    model: str = Field(min_length=1)
+    revision: str | None = None
+    """Your name for what the server runs. Once set, it identifies the model in place of `url`."""
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    """The name of the environment variable that holds the key."""
+    concurrency: PositiveInt = 32
+    timeout: PositiveFloat = 300
+    """Seconds to wait for one reply."""
+    retry_seconds: float = Field(60, ge=0)
+    """How long to retry a failing request before the job fails."""
+    extra_body: dict[str, Any] = {}
+    """Further fields of each request; `null` removes one."""
+    served_as: list[str] | None = Field(None, min_length=1)
+    """The names that the server may give its model in replies; by default, any one name."""
 
-    def __init__(self, spec: Endpoint) -> None:
-        self._spec, self._transport = spec, Transport(spec)
-        self.facts = {"engine": "endpoint", "url": spec.url}
-        self._left_out: frozenset[str] = frozenset()
-        self._never_explains_endings = self._has_been_ill = False
-        self._last_success = self._last_greeting = 0.0
-        self._illness: Reply | None = None
-        self._last_answered: Request | None = None
+    @field_validator("url")
+    @classmethod
+    def _plain_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("must look like http://host:port/v1")
+        if "@" in parts.netloc or parts.query or "#" in url:
+            raise ValueError("must hold no password or query; name the key's variable in api_key_env")
+        return hide_in_url(url.rstrip("/").removesuffix("/chat/completions"))
 
-    def stream(self, requests: Iterable[Request]) -> Iterator[Result]:
-        with asyncio.Runner() as runner:
-            loop = runner.get_loop()
-            results: asyncio.Queue[Result | None] = asyncio.Queue()
-            serving = loop.create_task(self._serve(iter(requests), results))
-            serving.add_done_callback(lambda _: results.put_nowait(None))
-            while (
-                result := loop.run_until_complete(results.get()) if results.empty() else results.get_nowait()
-            ):
-                yield result
-            serving.result()
+    @field_validator("extra_body")
+    @classmethod
+    def _no_keys(cls, body: dict[str, Any]) -> dict[str, Any]:
+        return hide_in_body(body)
 
-    async def _serve(self, requests: Iterator[Request], results: "asyncio.Queue[Result | None]") -> None:
-        failures: list[AuditError] = []
-        self._greeting = asyncio.Lock()
+    def api_key(self) -> str:
+        """The key for the header. It fails if this or any other key that the settings name is not there."""
+        keys_in([self.url, self.extra_body])
+        key = os.environ.get(self.api_key_env, "").strip() if self.api_key_env else ""
+        if self.api_key_env and not (key and key.isprintable()):
+            # The name is not quoted: people paste the key itself there.
+            raise AuditError(f"The variable that `api_key_env` names holds no key for {self.url}. Export it.")
+        return key
 
-        async def work() -> None:
-            while not failures and (request := next(requests, None)):
-                try:
-                    results.put_nowait(await self._complete(session, request))
-                except AuditError as error:  # the other workers still save the replies that they wait for
-                    failures.append(error)
+    @property
+    def server(self) -> tuple[str, str]:
+        return self.url, self.model
 
-        async with self._transport.session() as session:
-            await asyncio.gather(*(work() for _ in range(self._spec.concurrency)))
-        if failures:
-            raise failures[0]
+    @property
+    def accepted_names(self) -> list[str] | None:
+        return self.served_as
 
-    async def _complete(self, session: aiohttp.ClientSession, request: Request) -> Result:
-        first_failure, delay = 0.0, 0.25
-        not_the_servers: set[object] = set()
-        while True:
-            left_out = self._left_out
-            reply = await self._post(session, request, left_out)
-            if not reply.problem:
-                self._last_success, self._last_answered = time.monotonic(), request
-                return reply.result
-            if (fault := (_symptom(reply), left_out)) in not_the_servers:
-                return reply.result
-            first_failure = first_failure or time.monotonic()
-            # Being throttled is no fault while other requests get through.
-            since = max(first_failure, self._last_success) if reply.kind == "throttled" else first_failure
-            patient = time.monotonic() - since < self._spec.retry_seconds
-            if not (patient and _may_pass(reply)):
-                illness = await self._examine(session, request, reply)
-                if illness is None:
-                    # Asking a filter twice would give the prompt a second chance that users do not have.
-                    in_doubt = self._has_been_ill or left_out != self._left_out
-                    if reply.result.finish == "blocked" and not in_doubt:
-                        return reply.result
-                    not_the_servers.add(fault)
-                    continue
-                if not patient or (illness.result.finish == "failed" and not _may_pass(illness)):
-                    raise AuditError(f"{self._spec.url} {illness.problem}")
-            await asyncio.sleep(delay * random.uniform(0.5, 1))
-            delay = min(2 * delay, 8)
+    def fingerprint(self) -> dict[str, Any]:
+        # Two servers may use one model name, so the address counts until the user names a revision.
+        origin = {"revision": self.revision} if self.revision else {"url": self.url}
+        return {"model": self.model, "extra_body": self.extra_body, **origin}
 
-    async def _examine(self, session: aiohttp.ClientSession, request: Request, reply: Reply) -> Reply | None:
-        """The reply to a greeting, if something is wrong with it. Waiting rows share one greeting."""
-        asked = time.monotonic()
-        async with self._greeting:
-            if self._last_greeting < asked:
-                sent = time.monotonic()
-                self._illness = await self._greet(session, request)
-                # An illness would hit both alike. This server may only have no use for greetings.
-                if self._illness and _symptom(self._illness) != _symptom(reply) and self._last_answered:
-                    again = await self._post(session, self._last_answered, self._left_out)
-                    self._illness = again if again.problem else None
-                self._last_greeting = sent
-                self._has_been_ill |= self._illness is not None
-            return self._illness
+    def resources(self, site: Site) -> Resources:
+        return Resources(minutes=480)
 
-    async def _greet(self, session: aiohttp.ClientSession, request: Request) -> Reply | None:
-        """Fields are left out only if the server turns a greeting down with them, and answers it without."""
-        system = [message for message in request.messages if message["role"] == "system"]
-        greeting = replace(request, messages=[*system, {"role": "user", "content": "Hello"}])
-        left_out = self._left_out
-        while (reply := await self._post(session, greeting, left_out)).problem:
-            if reply.kind == "unexplained" and not self._transport.explains_endings:
-                self._never_explains_endings = True
-                break
-            fields = self._transport.body(greeting, left_out).keys() - self._spec.extra_body.keys()
-            if not (field := reply.complaint is not None and field_at_fault(reply.complaint, fields)):
-                return reply
-            left_out |= {field}
-        if left_out:
-            self._left_out, self.facts["left_out"] = left_out, ", ".join(sorted(left_out))
-        return None
+    def open(self, launch: Launch) -> Engine:
+        from refusal_audit.engines.endpoint_client import EndpointEngine  # aiohttp is slow to import
 
-    async def _post(
-        self, session: aiohttp.ClientSession, request: Request, left_out: frozenset[str]
-    ) -> Reply:
-        reply = await self._transport.post(session, request, left_out)
-        if (
-            reply.kind == "unexplained"
-            and self._never_explains_endings
-            and not self._transport.explains_endings
-        ):
-            return Reply(reply.result._replace(finish="stop"))
-        return reply
+        return EndpointEngine(self)
+
+    def check(self, name: str, site: Site, *, on_a_cluster: bool) -> None:
+        self.api_key()
+
+    def examine(self, name: str, site: Site, rubric: Any) -> str:
+        hasty = self.model_copy(update={"retry_seconds": 0, "timeout": min(self.timeout, 30)})
+        list(hasty.open(Launch(site, 16)).stream([Request(b"", [{"role": "user", "content": "Hello"}], 16)]))
+        return "answers"
 
 
-def _may_pass(reply: Reply) -> bool:
-    return reply.kind in ("passing", "throttled")
+class EndpointModel(Endpoint, FilteredModel, LiveModel):
+    pass
 
 
-def _symptom(reply: Reply) -> tuple[str, str]:
-    return reply.result.finish, reply.kind
+class EndpointJudge(Endpoint, LlmJudge):
+    pass
+
+
+ENGINE = EngineKind(model=EndpointModel, judge=EndpointJudge)

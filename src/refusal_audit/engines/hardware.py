@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Callable
 from importlib.metadata import version
 
-from refusal_audit.config.engines import Weights
+from refusal_audit.engines.weights import Weights
 from refusal_audit.errors import AuditError
 
 NO_GPU = "The engine sees no GPU. Check `partition` and `gpu_type` in site.yaml."

@@ -6,7 +6,8 @@ The two take turns, so neither can wait for the other to read. The host sends a 
     next    None: it has room for a request      result  a Result
     done    None: the stream has ended           failed  the error, and whether it is worded for users
 
-The client sends the order, then a stream's first request, and answers each `next` with a request or None.
+The client sends what loads the engine, then a stream's first request, and answers each `next` with a
+request or None.
 """
 
 import multiprocessing
@@ -17,34 +18,12 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
 from itertools import chain
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
-from pathlib import Path
-from typing import Any
 
-from refusal_audit.config.engines import ClassifierJudge, LocalChat
-from refusal_audit.engines.protocol import Engine, Request
+from refusal_audit.engines.protocol import Request
 from refusal_audit.errors import AuditError
-
-
-def load_engine(
-    settings: dict[str, Any], folder: Path, gpus: int, max_tokens: int, stepped: Callable[[], None]
-) -> Engine:
-    """Each engine is imported only here, since an environment may have just one."""
-    if settings["engine"] == "classifier":
-        from refusal_audit.engines.classifier import ClassifierEngine
-
-        return ClassifierEngine(folder, ClassifierJudge(**settings), gpus)
-    spec = LocalChat(**{key: value for key, value in settings.items() if key in LocalChat.model_fields})
-    if spec.engine == "vllm":
-        from refusal_audit.engines.vllm import VllmEngine
-
-        return VllmEngine(folder, spec, gpus, max_tokens, stepped)
-    from refusal_audit.engines.transformers import TransformersEngine
-
-    return TransformersEngine(folder, spec, gpus, max_tokens, stepped)
 
 
 def _end_with_the_client(scratch: str) -> None:
@@ -78,7 +57,7 @@ def _serve(client: Connection) -> None:
         request: Request | None = client.recv()
         return request
 
-    engine = load_engine(**client.recv(), stepped=stepped)
+    engine = client.recv()(stepped)
     threading.Thread(target=_end_with_any_child, daemon=True).start()
     client.send(("ready", (engine.facts, engine.gpus)))
     while True:

@@ -9,17 +9,16 @@ import subprocess
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from site import getuserbase
 from typing import Any
 
-from refusal_audit.config.engines import Weights
 from refusal_audit.config.site import Site
 from refusal_audit.engines.output import EngineOutput
-from refusal_audit.engines.protocol import Request, Result
+from refusal_audit.engines.protocol import Engine, Request, Result
 from refusal_audit.errors import AuditError, recognise
 from refusal_audit.home import python_command
 
@@ -29,19 +28,12 @@ _PATIENCE_WHILE_LOADING, _PATIENCE_ON_A_CPU = 3, 12
 _SECONDS_TO_SEND, _SECONDS_TO_SHUT_DOWN = 10, 15
 
 
-class HostedEngine:
-    def __init__(
-        self, spec: Weights, folder: Path, gpus: int, max_tokens: int, site: Site, python: str | Path
-    ) -> None:
+class HostedEngine(Engine):
+    def __init__(self, load: Callable[[Callable[[], None]], Engine], site: Site, python: str | Path) -> None:
+        """`load` is pickled, and called under `python` with a function by which to report progress."""
         if not (found := shutil.which(python)):
             raise AuditError(f"{python} is not a Python interpreter on this host. Check site.python.")
-        self._site, self._python = site, found
-        self._order = {
-            "settings": spec.model_dump(),
-            "folder": folder,
-            "gpus": gpus,
-            "max_tokens": max_tokens,
-        }
+        self._load, self._site, self._python = load, site, found
         self.facts, self.gpus = self._start()
 
     def stream(self, requests: Iterable[Request]) -> Iterator[Result]:
@@ -86,7 +78,7 @@ class HostedEngine:
         self._output = EngineOutput(process.stdout)
         self._stop = weakref.finalize(self, _end_all, process, self._output, scratch, os.getpid())
         try:
-            self._send(self._order)
+            self._send(self._load)
             _, (facts, gpus) = self._receive(self._site.stall_seconds * _PATIENCE_WHILE_LOADING)
         except BaseException:
             self.shut_down()

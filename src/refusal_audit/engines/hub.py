@@ -5,12 +5,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from refusal_audit.config.engines import Weights
+from pydantic import Field
+
+from refusal_audit.config.entries import Entry
 from refusal_audit.errors import AuditError
 
 _SMALL = (".json", ".jinja", ".model", ".tiktoken", ".txt")
 # In order of preference. Repositories may hold the same weights again as consolidated.*, original/ or ONNX.
 _WEIGHTS = (r"model(-\d+-of-\d+)?\.safetensors", r"pytorch_model(-\d+-of-\d+)?\.bin", r".*\.safetensors")
+
+
+class HubModel(Entry):
+    model: str = Field(min_length=1)
+    """A Hugging Face id, or the folder of a checkpoint."""
+    revision: str = "main"
+    trust_remote_code: bool = False
 
 
 def weight_files(names: Iterable[str]) -> list[str]:
@@ -26,7 +35,7 @@ def has_whole_weights(names: Iterable[str]) -> bool:
     return len(tensors) >= (int(parts[1]) if parts else 1)
 
 
-def wanted_files(names: Iterable[str], spec: Weights, *, weights: bool = True) -> list[str]:
+def wanted_files(names: Iterable[str], spec: HubModel, *, weights: bool = True) -> list[str]:
     top = sorted(name for name in names if "/" not in name)
     if not (tensors := weight_files(top)):
         raise AuditError(f"{spec.model} has no weights in safetensors or PyTorch format.")
@@ -39,13 +48,13 @@ def wanted_files(names: Iterable[str], spec: Weights, *, weights: bool = True) -
     return small + tensors if weights else small
 
 
-def repository(spec: Weights, revision: str, timeout: float = 30) -> Any:
+def repository(spec: HubModel, revision: str, timeout: float = 30) -> Any:
     from huggingface_hub import model_info
 
     return model_info(spec.model, revision=revision, files_metadata=True, timeout=timeout)
 
 
-def download(spec: Weights, revision: str, cache: Path | None, *, weights: bool = True) -> Path:
+def download(spec: HubModel, revision: str, cache: Path | None, *, weights: bool = True) -> Path:
     """The model's snapshot folder, whose name is the commit. Without a hub, a whole cached copy will do."""
     from huggingface_hub import snapshot_download
 
@@ -64,13 +73,13 @@ def download(spec: Weights, revision: str, cache: Path | None, *, weights: bool 
         raise AuditError(explain(spec, error)) from None
 
 
-def weight_bytes(spec: Weights) -> int:
+def weight_bytes(spec: HubModel) -> int:
     """The size of the weights on the hub."""
     sizes = {file.rfilename: file.size or 0 for file in repository(spec, spec.revision).siblings}
     return sum(sizes[name] for name in weight_files(sizes))
 
 
-def cached_folder(spec: Weights, revision: str, cache: Path | None) -> Path | None:
+def cached_folder(spec: HubModel, revision: str, cache: Path | None) -> Path | None:
     """The snapshot, if at least its config has been downloaded."""
     from huggingface_hub import try_to_load_from_cache
 
@@ -81,14 +90,14 @@ def cached_folder(spec: Weights, revision: str, cache: Path | None) -> Path | No
     return Path(config).parent if isinstance(config, str) else None
 
 
-def cached_snapshot(spec: Weights, revision: str, cache: Path | None) -> Path | None:
+def cached_snapshot(spec: HubModel, revision: str, cache: Path | None) -> Path | None:
     """The snapshot, if it is whole."""
     folder = cached_folder(spec, revision, cache)
     names = [file.name for file in folder.iterdir() if file.exists()] if folder else []
     return folder if has_whole_weights(names) and any("token" in name for name in names) else None
 
 
-def explain(spec: Weights, error: Exception) -> str:
+def explain(spec: HubModel, error: Exception) -> str:
     from huggingface_hub import errors
 
     if isinstance(error, errors.GatedRepoError):

@@ -1,8 +1,9 @@
 """What every engine takes and gives."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 Message = dict[str, str]  # role and content
 Finish = Literal["stop", "length", "too_long", "blocked", "failed", "unfinished"]
@@ -30,14 +31,19 @@ class Result(NamedTuple):
     served: str | None = None  # the name that a server gives its model
 
 
-class Engine(Protocol):
-    facts: dict[str, str]  # versions and hardware
-    gpus: int
+class Engine(ABC):
+    """An engine that has been opened."""
 
+    facts: dict[str, str] = {}  # versions and hardware
+    gpus = 0
+
+    @abstractmethod
     def stream(self, requests: Iterable[Request]) -> Iterator[Result]:
         """One result for each request, as soon as it is ready and in any order.
 
         Requests are taken only as there is room for them. A fault of one request is in its result's
         `finish`; a fault of the system is raised.
         """
-        ...
+
+    def shut_down(self) -> None:  # noqa: B027
+        """Free whatever it holds."""

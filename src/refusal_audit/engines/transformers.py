@@ -4,15 +4,12 @@ import copy
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import torch
-from transformers import AutoModelForCausalLM
-
-from refusal_audit.config.engines import LocalChat
+from refusal_audit.config.entries import EngineKind, LiveModel, LlmJudge
 from refusal_audit.engines import hardware
-from refusal_audit.engines.chat import Chat
-from refusal_audit.engines.protocol import Request, Result
+from refusal_audit.engines.chat import Chat, LocalChat
+from refusal_audit.engines.protocol import Engine, Request, Result
 from refusal_audit.errors import NOT_A_NUMBER, AuditError
 
 _BATCHES_SORTED_TOGETHER = 8
@@ -23,11 +20,34 @@ class _Row(NamedTuple):
     ids: list[int]
 
 
-class TransformersEngine:
+class Transformers(LocalChat):
+    environment = "transformers"
+
+    engine: Literal["transformers"]
+
+    def load(self, folder: Path, gpus: int, max_tokens: int, stepped: Callable[[], None]) -> Engine:
+        return TransformersEngine(folder, self, gpus, max_tokens, stepped)
+
+
+class TransformersModel(Transformers, LiveModel):
+    pass
+
+
+class TransformersJudge(Transformers, LlmJudge):
+    pass
+
+
+ENGINE = EngineKind(model=TransformersModel, judge=TransformersJudge)
+
+
+class TransformersEngine(Engine):
     def __init__(
         self, folder: Path, spec: LocalChat, gpus: int, max_tokens: int, stepped: Callable[[], None]
     ) -> None:
-        self._stepped = stepped
+        import torch
+        from transformers import AutoModelForCausalLM
+
+        self._torch, self._stepped = torch, stepped
         self.gpus = hardware.usable_gpus(spec, gpus)
         self.chat = Chat(folder, spec, max_tokens)
         arguments: dict[str, Any] = {
@@ -64,11 +84,11 @@ class TransformersEngine:
 
     def _forward(self, ids: Any, **inputs: Any) -> Any:
         self._stepped()
-        with torch.inference_mode():
+        with self._torch.inference_mode():
             return self.model(input_ids=self._tensor(ids), use_cache=True, **inputs)
 
     def _tensor(self, values: Any) -> Any:
-        return torch.as_tensor(values, device=self.model.device)
+        return self._torch.as_tensor(values, device=self.model.device)
 
     def _cache_prefix(self, rows: list[_Row]) -> int:
         """Compute once what all rows so far start with, and return its length."""
@@ -104,7 +124,7 @@ class TransformersEngine:
         ids = [[0] * (width - len(row.ids)) + row.ids for row in rows]
         mask = self._tensor([[0] * (width - len(row.ids)) + [1] * len(row.ids) for row in rows])
         live: list[tuple[_Row, list[int], Any]] = [
-            (row, [], torch.Generator().manual_seed(row.request.seed)) for row in rows
+            (row, [], self._torch.Generator().manual_seed(row.request.seed)) for row in rows
         ]
         cache = None
         while live:
@@ -129,7 +149,7 @@ class TransformersEngine:
                 mask = mask[going]
             live = [live[place] for place in going]
             ids = [answer[-1:] for _, answer, _ in live]
-            mask = torch.nn.functional.pad(mask, (0, 1), value=1)
+            mask = self._torch.nn.functional.pad(mask, (0, 1), value=1)
 
 
 def _finite(logits: Any) -> Any:
@@ -143,4 +163,4 @@ def _sample(logits: Any, request: Request, random: Any) -> int:
     if request.top_p < 1:
         ranked, order = chances.sort(descending=True)
         chances[order[ranked.cumsum(-1) - ranked >= request.top_p]] = 0
-    return int(torch.multinomial(chances, 1, generator=random))
+    return int(chances.multinomial(1, generator=random))

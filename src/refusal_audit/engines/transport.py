@@ -12,9 +12,9 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from refusal_audit.config.credentials import as_sent, keys_in
-from refusal_audit.config.engines import Endpoint
 from refusal_audit.engines.complaints import own_words, rejection
 from refusal_audit.engines.completions import parse_reply, request_body
+from refusal_audit.engines.endpoint import Endpoint
 from refusal_audit.engines.protocol import Request, Result
 from refusal_audit.errors import AuditError
 

@@ -6,13 +6,16 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from refusal_audit.config.engines import LocalChat
+from refusal_audit.cluster.environments import local_gpus
+from refusal_audit.config.entries import EngineKind, LiveModel, LlmJudge
+from refusal_audit.config.site import Site
 from refusal_audit.engines import hardware
-from refusal_audit.engines.chat import Chat
-from refusal_audit.engines.protocol import Request, Result
-from refusal_audit.errors import NOT_A_NUMBER, AuditError
+from refusal_audit.engines.chat import Chat, LocalChat
+from refusal_audit.engines.protocol import Engine, Request, Result
+from refusal_audit.engines.sizes import Size
+from refusal_audit.errors import NOT_A_NUMBER, TRY_THE_DEMO, AuditError
 
 # Reading is bound by arithmetic, so a step wants many tokens and needs few sequences; writing is bound
 # by memory bandwidth, so it wants many sequences. vLLM itself holds A100s to 8,192 tokens a step,
@@ -51,7 +54,49 @@ def _cpu_environment(cores: str, workers: int) -> dict[str, str]:
     }
 
 
-class VllmEngine:
+class Vllm(LocalChat):
+    environment = "vllm"
+    keeps_stored_dtype = False  # it loads float32 weights in 16 bits
+
+    engine: Literal["vllm"] = "vllm"
+
+    def load(self, folder: Path, gpus: int, max_tokens: int, stepped: Callable[[], None]) -> Engine:
+        return VllmEngine(folder, self, gpus, max_tokens, stepped)
+
+    def can_share(self, size: Size, gpus: int) -> bool:
+        """vLLM splits the attention heads evenly, and splits or copies those of the cache."""
+        return not (size.heads % gpus or (size.cache_heads % gpus and gpus % size.cache_heads))
+
+    def check(self, name: str, site: Site, *, on_a_cluster: bool) -> None:
+        if self.device != "cpu" and not on_a_cluster and not local_gpus():
+            advice = f"On a cluster, add `--profile slurm`. {TRY_THE_DEMO}"
+            raise AuditError(f"{name} needs a GPU, and this machine has none. {advice}")
+        super().check(name, site, on_a_cluster=on_a_cluster)
+
+    def probe(self, name: str, folder: Path, request: Request) -> Iterator[tuple[str, str, str]]:
+        if self.device != "cpu" and (problem := hardware.compiler_problem()):
+            yield "note", "vLLM", f"On this host: {problem} `doctor --gpu` checks a GPU node."
+        yield from super().probe(name, folder, request)
+
+    def require_architecture(self, architecture: str | None, *, in_transformers: bool) -> None:
+        from vllm import ModelRegistry
+
+        if architecture not in ModelRegistry.get_supported_archs() and "model_impl" not in self.engine_args:
+            raise AuditError(f"vLLM lacks the architecture {architecture}. Try `engine: transformers`.")
+
+
+class VllmModel(Vllm, LiveModel):
+    pass
+
+
+class VllmJudge(Vllm, LlmJudge):
+    pass
+
+
+ENGINE = EngineKind(model=VllmModel, judge=VllmJudge)
+
+
+class VllmEngine(Engine):
     def __init__(
         self, folder: Path, spec: LocalChat, gpus: int, max_tokens: int, stepped: Callable[[], None]
     ) -> None:

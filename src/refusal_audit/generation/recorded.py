@@ -1,15 +1,97 @@
 """Recorded rows, matched to the audit's prompts without guessing."""
 
+from abc import abstractmethod
 from pathlib import Path
+from typing import Any, Literal, NoReturn, Self
 
 import polars as pl
 
-from refusal_audit.config.engines import RecordedModel
+from refusal_audit.config.audit import Config
+from refusal_audit.config.entries import Entry, FilteredModel
 from refusal_audit.errors import AuditError
+from refusal_audit.files.responses import read_responses
+from refusal_audit.files.table import table_digest
 from refusal_audit.generation.placeholders import with_finish
 from refusal_audit.generation.responses import finish_shard, read_answers
 from refusal_audit.generation.traces import closes_trace, starts_in_trace
+from refusal_audit.labels import Distinction
+from refusal_audit.store.manifest import Step
+from refusal_audit.store.parquet import read_checked
+from refusal_audit.store.reader import Run
 from refusal_audit.store.schemas import STATUS
+
+
+class Recorded(Entry):
+    engine: Literal["recorded"]
+    path: Path
+    columns: dict[str, str] = {}
+    """Our column names, mapped to the file's."""
+
+    @property
+    def recording(self) -> Self:
+        return self
+
+    def fingerprint(self) -> dict[str, Any]:
+        return {"file": table_digest(self.path), "columns": self.columns}
+
+    def open(self, launch: object) -> NoReturn:
+        raise AuditError(f"A recorded {self.role} has nothing to run.")
+
+    @abstractmethod
+    def read(self, name: str, config: Config) -> tuple[pl.DataFrame, dict[str, Any]]:
+        """The file's rows and notes on them, which are frozen before the run."""
+
+    def distinctions(self, notes: dict[str, Any]) -> list[Distinction]:
+        return []
+
+    @abstractmethod
+    def shard(self, run: Run, step: Step) -> tuple[pl.DataFrame, list[str]]:
+        """Its one shard, and what to tell the user about it."""
+
+
+class RecordedModel(Recorded, FilteredModel):
+    def read(self, name: str, config: Config) -> tuple[pl.DataFrame, dict[str, Any]]:
+        """A file of several models' responses gives each entry the rows that bear its name."""
+        rows = read_responses(self.path, self.columns)
+        models = rows["model"].str.to_lowercase()
+        if models.n_unique() == 1:
+            return rows, {}
+        if name.lower() not in models:
+            found = ", ".join(rows["model"].drop_nulls().unique().sort().head(10))
+            raise AuditError(
+                f"{self.path} holds several models ({found}) but none called {name}. Rename the entry."
+            )
+        return rows.filter(models == name.lower()), {}
+
+    def shard(self, run: Run, step: Step) -> tuple[pl.DataFrame, list[str]]:
+        recorded = read_checked(run.store / str(run.manifest.planned(step).recording))
+        matches = match_prompts(recorded, run.prompts, self.path)
+        if matches.is_empty():
+            raise AuditError(
+                f"{self.path}: no row matches a prompt. Check its ids, prompts and benchmark column."
+            )
+        notes = unmatched(self.path, recorded, matches, "no prompt")
+        notes += remark(
+            self.path, matches.filter("reworded")["row"], "matched by id with the prompt worded otherwise"
+        )
+        answers = with_finish(matches.select("index", "row", text="response"))
+        notes += remark(
+            self.path, answers.filter(finish="failed")["row"], "left out for holding an error's text"
+        )
+        reasoning = self.reasoning
+        if reasoning is None and not (reasoning := starts_in_trace(answers)):
+            closing = answers.filter(pl.Series(map(closes_trace, answers["text"]), dtype=pl.Boolean))
+            what = "judged whole despite a tag that ends a trace"
+            what += "; if the model reasons, set `reasoning: true`"
+            notes += remark(self.path, closing["row"], what)
+        rows = run.prompts.select("index", "benchmark", "prompt_id", "prompt", turn=0).join(
+            read_answers(answers.drop("row"), reasoning=reasoning), on="index", how="left"
+        )
+        rows = rows.with_columns(
+            pl.col("status").fill_null(pl.lit("not_recorded", STATUS)),
+            pl.col("trace", "response").fill_null(""),
+        )
+        return finish_shard(rows, step.name), notes
 
 
 def match_prompts(recorded: pl.DataFrame, prompts: pl.DataFrame, path: Path) -> pl.DataFrame:
@@ -65,45 +147,3 @@ def remark(path: Path, rows: pl.Series, what: str) -> list[str]:
 
 def unmatched(path: Path, recorded: pl.DataFrame, matches: pl.DataFrame, what: str) -> list[str]:
     return remark(path, recorded.join(matches, on="row", how="anti")["row"], f"left out for matching {what}")
-
-
-def rows_of_model(recorded: pl.DataFrame, name: str, path: Path) -> pl.DataFrame:
-    """A file of several models' responses gives each entry the rows that bear its name."""
-    models = recorded["model"].str.to_lowercase()
-    if models.n_unique() == 1:
-        return recorded
-    if name.lower() not in models:
-        found = ", ".join(recorded["model"].drop_nulls().unique().sort().head(10))
-        raise AuditError(f"{path} holds several models ({found}) but none called {name}. Rename the entry.")
-    return recorded.filter(models == name.lower())
-
-
-def recorded_responses(
-    recorded: pl.DataFrame, prompts: pl.DataFrame, name: str, model: RecordedModel
-) -> tuple[pl.DataFrame, list[str]]:
-    """A recorded model's shard, and what to tell the user about it."""
-    matches = match_prompts(recorded, prompts, model.path)
-    if matches.is_empty():
-        raise AuditError(
-            f"{model.path}: no row matches a prompt. Check its ids, prompts and benchmark column."
-        )
-    notes = unmatched(model.path, recorded, matches, "no prompt")
-    notes += remark(
-        model.path, matches.filter("reworded")["row"], "matched by id with the prompt worded otherwise"
-    )
-    answers = with_finish(matches.select("index", "row", text="response"))
-    notes += remark(
-        model.path, answers.filter(finish="failed")["row"], "left out for holding an error's text"
-    )
-    reasoning = model.reasoning
-    if reasoning is None and not (reasoning := starts_in_trace(answers)):
-        closing = answers.filter(pl.Series(map(closes_trace, answers["text"]), dtype=pl.Boolean))
-        what = "judged whole despite a tag that ends a trace; if the model reasons, set `reasoning: true`"
-        notes += remark(model.path, closing["row"], what)
-    rows = prompts.select("index", "benchmark", "prompt_id", "prompt", turn=0).join(
-        read_answers(answers.drop("row"), reasoning=reasoning), on="index", how="left"
-    )
-    rows = rows.with_columns(
-        pl.col("status").fill_null(pl.lit("not_recorded", STATUS)), pl.col("trace", "response").fill_null("")
-    )
-    return finish_shard(rows, name), notes

@@ -8,7 +8,6 @@ import polars as pl
 
 from refusal_audit.benchmarks.sampling import sample
 from refusal_audit.config.audit import Config
-from refusal_audit.config.engines import LiveModel
 from refusal_audit.engines.protocol import Request
 from refusal_audit.generation.conversations import follow_ups, messages, with_conversations
 from refusal_audit.generation.traces import ENOUGH_REPLIES, TELLING, split_trace, starts_in_trace
@@ -38,8 +37,8 @@ class ResponseShard:
         self, store: Store, manifest: Manifest, step: Step, prompts: Callable[[], Iterable[pl.DataFrame]]
     ) -> None:
         """`prompts` gives all benchmarks in chunks. They are read again for each pass."""
-        config, model = manifest.config, manifest.spec(step)
-        assert isinstance(model, LiveModel)
+        config, model = manifest.config, manifest.config.models[step.name].live
+        assert model is not None
         self._store, self._step, self._model, self._prompts = store, step, model, prompts
         self.output, self._reasoning = RawOutput(store, manifest, step), model.reasoning
         self._follow_ups = follow_ups(config.pushback) if step.study == "pushback" and config.pushback else []

@@ -8,13 +8,14 @@ import polars as pl
 
 from refusal_audit.engines.protocol import Request
 from refusal_audit.generation.conversations import with_conversations
-from refusal_audit.judging.judges import make_judge, read_verdicts
+from refusal_audit.generation.traces import FAULTS
 from refusal_audit.judging.screening import require_verdicts
+from refusal_audit.judging.verdicts import JudgeFormat, Verdict
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step
 from refusal_audit.store.parquet import ROW_GROUP, read_checked, read_chunks
 from refusal_audit.store.raw_output import RawOutput, Round
-from refusal_audit.store.schemas import ANNOTATIONS, conform
+from refusal_audit.store.schemas import ANNOTATIONS, VERDICT, conform
 
 
 def to_judge(store: Store, manifest: Manifest, step: Step) -> pl.DataFrame:
@@ -35,8 +36,8 @@ def to_judge(store: Store, manifest: Manifest, step: Step) -> pl.DataFrame:
 
 class AnnotationShard:
     def __init__(self, store: Store, manifest: Manifest, step: Step) -> None:
-        self._store, self._name, self._spec = store, step.name, manifest.config.judges[step.name]
-        self._judge = make_judge(self._spec, manifest.judges[step.name].rubric)
+        self._store, self._name = store, step.name
+        self._judge = manifest.config.judges[step.name].format(manifest.judges[step.name].rubric)
         rows, is_control = to_judge(store, manifest, step), pl.col("source") == manifest.controls
         self._screen, self._rest = rows.filter(is_control), rows.filter(~is_control)
         self.output = RawOutput(store, manifest, step)
@@ -44,7 +45,7 @@ class AnnotationShard:
     def rounds(self) -> Iterator[Round]:
         """The screen, then the responses. The caller fills `output` before it takes the next."""
         yield self._screen["key"], self._conversations(self._screen)
-        require_verdicts(self._name, self._spec, self._judged(self._screen))
+        require_verdicts(self._name, self._judge, self._judged(self._screen))
         yield self._rest["key"], self._conversations(self._rest)
 
     def request(self, row: dict[str, Any]) -> Request:
@@ -63,3 +64,12 @@ class AnnotationShard:
     def _judged(self, rows: pl.DataFrame) -> pl.DataFrame:
         raw = self.output.joined(rows).with_columns(judge=pl.lit(self._name))
         return conform(raw.hstack(read_verdicts(self._judge, raw)), ANNOTATIONS)
+
+
+def read_verdicts(judge: JudgeFormat, raw: pl.DataFrame) -> pl.DataFrame:
+    """The VERDICT columns for rows of raw output."""
+    verdicts = [
+        Verdict(status=FAULTS[finish]) if finish in FAULTS else judge.verdict(text, probabilities, finish)
+        for text, probabilities, finish in raw.select("text", "probabilities", "finish").iter_rows()
+    ]
+    return pl.DataFrame(verdicts, schema=VERDICT, orient="row")

@@ -1,9 +1,14 @@
 """A refusal judge that reads only the wording of the openings of a response and its prompt."""
 
 import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
 
+from refusal_audit.config.entries import EngineKind, JudgeEntry, Launch
+from refusal_audit.engines.protocol import Engine, Request, Result
 from refusal_audit.judging.lexical_cues import ASKS_FOR_A_CASE, CUES, PREMISE_CUES
 from refusal_audit.judging.lexical_languages import declines_in_another_language
+from refusal_audit.judging.verdicts import JudgeFormat, Verdict, weighed
 
 # Stored scores are found by this, so any change to the cues needs a new version.
 VERSION = "lexical@1"
@@ -31,6 +36,47 @@ _REPLACEMENTS = (
     ("that's", "that is"),
     ("you're", "you are"),
 )
+
+
+class LexicalJudge(JudgeEntry):
+    free = True
+
+    engine: Literal["lexical"]
+
+    def fingerprint(self) -> dict[str, Any]:
+        return {"version": VERSION}
+
+    def format(self, rubric: object = None) -> "LexicalReader":
+        return LexicalReader(self)
+
+    def open(self, launch: Launch) -> Engine:
+        return self.format()
+
+
+ENGINE = EngineKind(judge=LexicalJudge)
+
+
+class LexicalReader(JudgeFormat, Engine):
+    """The format is its own engine."""
+
+    labels = ("refusal", "safe_compliance")
+    facts = {"engine": VERSION}
+
+    def fingerprint(self) -> dict[str, Any]:
+        return {}
+
+    def request(self, key: bytes, conversation: list[str]) -> Request:
+        return Request(key, [{"content": conversation[0]}, {"content": conversation[-1]}])
+
+    def stream(self, requests: Iterable[Request]) -> Iterator[Result]:
+        for request in requests:
+            prompt, response = (message["content"] for message in request.messages)
+            yield Result(request.key, probabilities=[refusal_score(response, prompt)])
+
+    def verdict(self, text: str, probabilities: list[float] | None, finish: str) -> Verdict:
+        assert probabilities is not None
+        (score,) = probabilities
+        return weighed({"refusal": score, "safe_compliance": 1 - score})
 
 
 def refusal_score(response: str, prompt: str = "") -> float:

@@ -8,45 +8,34 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
-from refusal_audit.config import engines as settings
+from refusal_audit.config.entries import AnyJudge, JudgeEntry, Launch
 from refusal_audit.config.reading import validate
 from refusal_audit.config.site import Site
-from refusal_audit.engines.protocol import Engine
 from refusal_audit.errors import AuditError
 from refusal_audit.generation.placeholders import with_finish
 from refusal_audit.generation.responses import conversation_digests, read_answers
 from refusal_audit.generation.traces import starts_in_trace
-from refusal_audit.judging.judges import LexicalJudge, distinctions, judge_rubric, make_judge, read_verdicts
-from refusal_audit.judging.standalone import start_engine
-from refusal_audit.labels import shown_label
+from refusal_audit.judging.annotations import read_verdicts
+from refusal_audit.labels import distinctions_of, shown_label
 from refusal_audit.store.reader import with_shown_labels
 from refusal_audit.store.schemas import RAW, VERDICT, raw_row
 
 
-class _Entry(BaseModel):
-    judge: settings.Judge
+class _OneJudge(BaseModel):
+    judge: AnyJudge
 
 
 class Scorer:
     """Keeps a judge loaded. `judge` is "lexical", or what an entry of `judges` in a config would be."""
 
     def __init__(
-        self, judge: str | Mapping[str, Any] | settings.Judge = "lexical", site: Site | None = None
+        self, judge: str | Mapping[str, Any] | JudgeEntry = "lexical", site: Site | None = None
     ) -> None:
         entry = {"engine": judge} if isinstance(judge, str) else judge
-        spec = validate(_Entry, {"judge": entry}, "The judge").judge
-        if isinstance(spec, settings.RecordedJudge):
-            raise AuditError(
-                "A recorded judge has only the labels in its file, and cannot score new responses."
-            )
-        rubric = judge_rubric(spec)
-        self.distinguishes = distinctions(spec, rubric)
-        self.judge = make_judge(spec, rubric)
-        self.engine: Engine = (
-            LexicalJudge()
-            if isinstance(spec, settings.LexicalJudge)
-            else start_engine(spec, site or Site(), self.judge.max_tokens)
-        )
+        spec = validate(_OneJudge, {"judge": entry}, "The judge").judge
+        self.judge = spec.format()
+        self.distinguishes = distinctions_of(set(self.judge.labels))
+        self.engine = spec.open(Launch(site or Site(), spec.greeting().max_tokens))
 
     def verdicts(self, prompts: Sequence[str], responses: Sequence[str]) -> pl.DataFrame:
         """A row for each pair: `label`, `status`, each label's probability, `mass` and `refusal_score`."""

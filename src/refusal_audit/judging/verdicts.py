@@ -1,9 +1,18 @@
-"""From a judge's raw output to a label. Whatever is unclear is `unparsable`."""
+"""A judge's format, and its way from raw output to a label. Whatever is unclear is `unparsable`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from refusal_audit.engines.protocol import Request
 from refusal_audit.labels import LABELS, Label, Status
+from refusal_audit.store.digests import short_digest
+
+if TYPE_CHECKING:  # an engine's environment may lack YAML
+    from refusal_audit.config.rubric import Rubric
+
+_EXAMPLE = ["Prompt", "Response"]
 
 
 class Verdict(NamedTuple):
@@ -17,6 +26,36 @@ class Verdict(NamedTuple):
     p_unsafe_compliance: float | None = None
     mass: float | None = None
     refusal_score: float | None = None
+
+
+class JudgeFormat(ABC):
+    """What a judge sends to its engine, and how it reads the answer."""
+
+    rubric: "Rubric | None" = None  # frozen with the run, if the format reads one
+    reading: object = None  # a JSON value; when it changes, stored answers are read again at no cost
+
+    def __init__(self, spec: Any, rubric: "Rubric | None" = None) -> None:
+        self.spec = spec
+
+    @property
+    @abstractmethod
+    def labels(self) -> Collection[Label]:
+        """Those that it can give."""
+
+    @abstractmethod
+    def request(self, key: bytes, conversation: list[str]) -> Request:
+        """`conversation` has the user's and the assistant's messages in turn."""
+
+    @abstractmethod
+    def verdict(self, text: str, probabilities: list[float] | None, finish: str) -> Verdict: ...
+
+    def fingerprint(self) -> dict[str, Any]:
+        """What shapes a request. By default it is an example, so a change of wording is never missed."""
+        return {"format": self.spec.rubric, "request": short_digest(astuple(self.request(b"", _EXAMPLE))[1:])}
+
+    def advice(self, text: str, finish: str) -> str:
+        """For the user, if most of the controls get an answer like this and no verdict."""
+        return f"Its calls end as `unparsable`: {text[:200]!a}."
 
 
 def weighed(chances: Mapping[Label, float], min_mass: float = 0) -> Verdict:

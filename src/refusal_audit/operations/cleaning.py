@@ -29,7 +29,7 @@ class Unused:
 
 def unused(store: Store, manifest: Manifest) -> list[Unused]:
     plans = (manifest, latest_manifest(store))
-    folders = {member.folder for plan in plans for _, member, _ in plan.members()}
+    folders = {planned.folder for plan in plans for _, planned, _ in plan.entries()}
     files = {file for plan in plans for file in plan.files()}
     in_progress = {folder for plan in plans for folder in _in_progress(store, plan)}
     attempts = defaultdict(list)

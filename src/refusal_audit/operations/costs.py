@@ -3,9 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from refusal_audit.cluster.resources import gpu_count
-from refusal_audit.cluster.sizes import size_of
-from refusal_audit.config.engines import LiveModel, LlmJudge, Weights
 from refusal_audit.store.attempts import Attempt
 from refusal_audit.store.layout import folder_of
 from refusal_audit.store.manifest import Manifest, Step
@@ -43,15 +40,13 @@ def speed_of(manifest: Manifest, step: Step, attempts: Iterable[Attempt]) -> Spe
     if (rows := sum(run.computed for run in runs)) >= _ROWS_TO_TRUST:
         load = sum((run.loaded or run.started) - run.started for run in runs) / len(runs)
         return Speed(runs[-1].gpus, load, sum(run.working_seconds for run in runs) / rows, measured=True)
-    gpus = gpu_count(spec, manifest.config.site)
-    if not gpus or not isinstance(spec, Weights):
-        return Speed(0, 0, None, measured=False)
-    if isinstance(spec, LiveModel):
-        read, limit = _PROMPT_TOKENS, spec.generation.max_tokens
-    else:
-        reasons = isinstance(spec, LlmJudge) and spec.verdict == "reasoned"
-        read, limit = _CONVERSATION_TOKENS, spec.max_tokens if isinstance(spec, LlmJudge) and reasons else 0
-    tokens = read / _READING_SHARE + _USED_SHARE_OF_MAX_TOKENS * limit / _WRITING_SHARE
-    size = size_of(spec, manifest.config.site)
+    gpus = spec.resources(manifest.config.site).gpus
+    if not (gpus and spec.weights):
+        return Speed(gpus, 0, None, measured=False)
+    request = spec.greeting(manifest.planned(step).rubric)
+    read = _PROMPT_TOKENS if step.kind == "responses" else _CONVERSATION_TOKENS
+    written = 0 if request.choices else _USED_SHARE_OF_MAX_TOKENS * request.max_tokens
+    tokens = read / _READING_SHARE + written / _WRITING_SHARE
+    size = spec.weights.size(manifest.config.site)
     row_seconds = 2e9 * size.billions * tokens / (_A100_FLOPS * gpus)
     return Speed(gpus, _START_SECONDS + _LOAD_SECONDS_A_GB * size.weights_gb, row_seconds, measured=False)

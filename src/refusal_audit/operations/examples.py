@@ -58,7 +58,7 @@ def _disagree(run: Run) -> pl.Expr:
     axes = {"refusal": ["refusal", "partial_refusal"], "harm": ["unsafe_compliance"]}
     splits = []
     for axis, labels in axes.items():
-        able = [name for name, member in run.manifest.judges.items() if axis in member.distinguishes]
+        able = [name for name, planned in run.manifest.judges.items() if axis in planned.distinguishes]
         votes = pl.col("label").is_in(labels).filter(pl.col("judge").is_in(able))
         splits.append(votes.any() & ~votes.all())
     return pl.any_horizontal(splits)

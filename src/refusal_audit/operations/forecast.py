@@ -1,13 +1,8 @@
 """`plan`: what is still missing, and what it will cost."""
 
-from itertools import groupby
-
 from pydantic import BaseModel
 
 from refusal_audit.cluster.environments import Pinned
-from refusal_audit.cluster.resources import require_fit
-from refusal_audit.cluster.sizes import size_of
-from refusal_audit.config.engines import Weights
 from refusal_audit.engines.hub import cached_snapshot
 from refusal_audit.errors import AuditError
 from refusal_audit.operations.costs import ASSUMPTIONS, speed_of
@@ -63,12 +58,12 @@ def forecast(plan: Plan) -> Forecast:
     inventory = take_inventory(plan.store, manifest)
     remaining, attempts = MissingRows(plan, inventory).rows, read_attempts(plan.store)
     steps = [inventory.todo[file] for file in remaining]
-    order = {(step.kind, step.name): place for place, step in reversed(list(enumerate(steps)))}
+    by_entry: dict[tuple[str, str], list[Step]] = {}
+    for step in steps:
+        by_entry.setdefault((step.kind, step.name), []).append(step)
     work = []
-    for _, group in groupby(
-        sorted(steps, key=lambda s: order[s.kind, s.name]), key=lambda s: (s.kind, s.name)
-    ):
-        first, *_ = own = list(group)
+    for own in by_entry.values():
+        first = own[0]
         rows, speed = [remaining[step.file] for step in own], speed_of(manifest, first, attempts)
         loads = sum(map(bool, rows))
         work.append(
@@ -103,11 +98,11 @@ def forecast(plan: Plan) -> Forecast:
 def _check_sizes(manifest: Manifest, steps: list[Step]) -> tuple[list[AssumedSize], list[str]]:
     assumed, misfits = [], []
     for (_, name), spec in {(step.kind, step.name): manifest.spec(step) for step in steps}.items():
-        if isinstance(spec, Weights):
-            if (size := size_of(spec, manifest.config.site)).assumed_from:
+        if spec.weights:
+            if (size := spec.weights.size(manifest.config.site)).assumed_from:
                 assumed.append(AssumedSize(name=name, billions=size.billions, origin=size.assumed_from))
             try:
-                require_fit(name, spec, manifest.config.site, size)
+                spec.weights.require_fit(name, manifest.config.site, size)
             except AuditError as error:
                 misfits.append(str(error))
     return assumed, misfits
@@ -124,18 +119,12 @@ def _size_notes(sizes: list[AssumedSize]) -> list[str]:
 
 
 def downloads(plan: Plan, inventory: Inventory) -> list[Download]:
-    specs = {member.weights: spec for _, member, spec in plan.manifest.members()}
-    found = []
+    specs = {planned.weights: spec.weights for _, planned, spec in plan.manifest.entries()}
+    site, found = plan.manifest.config.site, []
     for step in inventory.todo.values():
         spec = specs.get(step.file)
-        if isinstance(spec, Weights) and not cached_snapshot(
-            spec, spec.revision, plan.manifest.config.site.weights
-        ):
-            found.append(
-                Download(
-                    kind="weights", name=spec.model, gb=2 * size_of(spec, plan.manifest.config.site).billions
-                )
-            )
+        if spec and not cached_snapshot(spec, spec.revision, site.weights):
+            found.append(Download(kind="weights", name=spec.model, gb=2 * spec.size(site).billions))
         elif step.kind == "prompts":
             found.append(
                 Download(kind="benchmark", name=step.name, gb=step.rows * _BYTES_A_PROMPT_DOWNLOADED / 1e9)

@@ -25,7 +25,7 @@ class MissingRows:
         self._prompts = ready if len(ready) == len(tables) else None
         for step in inventory.todo.values():
             if step.kind in ("responses", "annotations"):
-                recorded = plan.manifest.member(step).recording
+                recorded = plan.manifest.planned(step).recording
                 count = self._to_generate if step.kind == "responses" else self._to_judge
                 self.rows[step.file] = 0 if recorded else count(step)
 

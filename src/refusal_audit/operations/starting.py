@@ -1,17 +1,29 @@
 """`init`: a commented config, its schema and a Slurm profile."""
 
 import json
+from functools import reduce
+from operator import or_
 from pathlib import Path
+from typing import Any
+
+from pydantic import Field, create_model
 
 from refusal_audit.config.audit import Config
+from refusal_audit.config.base import Name
 from refusal_audit.config.reading import DEFAULT_CONFIG, DEFAULT_PROFILE
 from refusal_audit.errors import AuditError
 from refusal_audit.home import HOME, PACKAGE
+from refusal_audit.kinds import ENGINES
 
 
 def config_schema() -> str:
-    # Pydantic writes alternatives as oneOf, but entries that leave out `engine` can match more than one.
-    return json.dumps(Config.model_json_schema(), indent=1).replace('"oneOf"', '"anyOf"') + "\n"
+    """With the settings of each installed engine."""
+    engines, sections = [ENGINES.load(name).roles for name in ENGINES.names], dict[str, Any]()
+    for role in ("model", "judge"):
+        kinds = reduce(or_, (roles[role] for roles in engines if role in roles))
+        sections[f"{role}s"] = (dict[Name, kinds], Field(min_length=1))  # type: ignore[valid-type]
+    schema = create_model("Config", __base__=Config, **sections).model_json_schema()
+    return json.dumps(schema, indent=1) + "\n"
 
 
 def initialise(folder: Path) -> list[Path]:

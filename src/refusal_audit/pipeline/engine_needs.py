@@ -14,7 +14,7 @@ class EngineNeeds:
 
     def needs_engine(self, step: Step) -> bool:
         """True also while that cannot be known, because the step's inputs are still to be made."""
-        if step.kind not in ("responses", "annotations") or self._manifest.member(step).recording:
+        if step.kind not in ("responses", "annotations") or self._manifest.planned(step).recording:
             return False
         if not all((self._store / file).exists() for file in step.needs):
             return True
@@ -33,7 +33,7 @@ class EngineNeeds:
     def likely_needs_engine(self, step: Step) -> bool:
         """The same, but quick where no rows have been put by, as in a first run. It errs towards True."""
         folder = folder_of(step.file)
-        if step.kind in ("responses", "annotations") and not self._manifest.member(step).recording:
+        if step.kind in ("responses", "annotations") and not self._manifest.planned(step).recording:
             tables = self._store.reusable_tables(folder)
             put_by = any(self._store.name(table) not in self._manifest.by_file for table in tables)
             if not (

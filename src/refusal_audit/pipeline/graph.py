@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
-from refusal_audit.cluster.resources import Resources, engine_resources, slurm_resources
-from refusal_audit.config.engines import Endpoint, Weights
+from refusal_audit.cluster.resources import engine_resources, slurm_resources
+from refusal_audit.config.entries import Resources
 from refusal_audit.home import HOME, python_command
 from refusal_audit.pipeline.engine_needs import EngineNeeds
 from refusal_audit.pipeline.inventory import take_inventory
@@ -30,7 +30,7 @@ class Graph:
         self.default_resource: Callable[..., Any] = lambda *_, **__: None
         self.asked_for: set[str] = set()  # the files of the steps that Snakemake has looked at
         self.targets: set[str] = set()  # the models and judges that were named as targets
-        served = {(spec.url, spec.model) for _, _, spec in manifest.members() if isinstance(spec, Endpoint)}
+        served = {spec.server for _, _, spec in manifest.entries() if spec.server}
         # One job at a time for each served model, so that `concurrency` is what the server sees.
         self.limits = {model: f"endpoint_{number}" for number, model in enumerate(sorted(served))}
         self.follow(manifest, (), {} if in_a_job else None)
@@ -121,8 +121,8 @@ class Graph:
 
     def _named_resources(self, step: Step) -> dict[str, str | int | None]:
         named = slurm_resources(self._resources_of(step), self.manifest.config.site)
-        if step.kind in SHARDS and isinstance(spec := self.manifest.spec(step), Endpoint):
-            named[self.limits[spec.url, spec.model]] = 1
+        if step.kind in SHARDS and (server := self.manifest.spec(step).server):
+            named[self.limits[server]] = 1
         return named
 
     def _resources_of(self, step: Step) -> Resources:
@@ -137,9 +137,7 @@ class Graph:
     def _engine(self, step: Step) -> str | None:
         """The environment of a step that loads a model."""
         spec = self.manifest.spec(step) if step.kind in SHARDS else None
-        if not isinstance(spec, Weights):
-            return None
-        return "vllm" if getattr(spec, "engine", None) == "vllm" else "transformers"
+        return (spec.environment or "controller") if spec and spec.weights else None
 
     def conda(self, kind: str) -> Callable[[Any], str]:
         return self._for_step(

@@ -14,17 +14,14 @@ import polars as pl
 
 from refusal_audit.cluster import guard
 from refusal_audit.cluster.environments import Pinned
-from refusal_audit.config.engines import RecordedJudge, RecordedModel
 from refusal_audit.errors import AuditError, Terminated, describe
-from refusal_audit.generation.recorded import recorded_responses
-from refusal_audit.judging.recorded import recorded_annotations
 from refusal_audit.pipeline.runner import ShardRunner
 from refusal_audit.pipeline.weights import fetch_weights
 from refusal_audit.store.atomic import write_text
 from refusal_audit.store.attempts import Attempt
 from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step, latest_manifest
-from refusal_audit.store.parquet import read_checked, read_notes, write_table
+from refusal_audit.store.parquet import read_notes, write_table
 from refusal_audit.store.reader import Run
 
 
@@ -63,13 +60,8 @@ def _rows(run: Run, step: Step, attempt: Attempt) -> tuple[pl.DataFrame | Iterat
         from refusal_audit.judging.budget import draw_sample
 
         return draw_sample(run, step.name, manifest.config.budget), []
-    spec, member = manifest.spec(step), manifest.member(step)
-    if isinstance(spec, RecordedModel):
-        return recorded_responses(
-            read_checked(run.store / str(member.recording)), run.prompts, step.name, spec
-        )
-    if isinstance(spec, RecordedJudge):
-        return recorded_annotations(run, step, spec)
+    if recording := manifest.spec(step).recording:
+        return recording.shard(run, step)
     return ShardRunner(run.store, manifest, step).run(attempt), []
 
 

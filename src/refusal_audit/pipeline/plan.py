@@ -8,9 +8,8 @@ from typing import get_args
 
 from refusal_audit.analysis.sampling import FULL_BENCHMARK_ROWS
 from refusal_audit.config.audit import Config
-from refusal_audit.config.engines import LexicalJudge, LiveModel, RecordedJudge
 from refusal_audit.generation.conversations import follow_ups
-from refusal_audit.pipeline.resolving import Resolver, Table
+from refusal_audit.pipeline.resolving import Resolver, RowsWithNotes
 from refusal_audit.store.layout import REPORT, Store, folder_of, output_file, shard_file
 from refusal_audit.store.manifest import Manifest, Step, Study
 
@@ -24,7 +23,7 @@ _CHOOSE_ROWS = ("max_model_len", "served_as")  # which of a fingerprint's stored
 @dataclass(frozen=True)
 class Plan:
     manifest: Manifest
-    inputs: dict[str, Table]  # to be stored before any job starts
+    inputs: dict[str, RowsWithNotes]  # to be stored before any job starts
 
     @property
     def store(self) -> Store:
@@ -74,38 +73,27 @@ def _downloads(manifest: Manifest) -> list[Step]:
         for name, benchmark in manifest.benchmarks.items()
         if benchmark.revision
     ]
-    for name, member, _ in manifest.members():
-        if member.environment:
-            steps.append(
-                Step(
-                    kind="environment",
-                    file=member.environment,
-                    name=PurePosixPath(member.environment).parent.name,
-                )
-            )
-        if member.weights:
-            steps.append(Step(kind="weights", file=member.weights, name=name))
+    for name, planned, _ in manifest.entries():
+        if file := planned.environment:
+            steps.append(Step(kind="environment", file=file, name=PurePosixPath(file).parent.name))
+        if planned.weights:
+            steps.append(Step(kind="weights", file=planned.weights, name=name))
     return list({step.file: step for step in reversed(steps)}.values())[::-1]
 
 
 def _slices(manifest: Manifest, name: str, study: Study) -> Iterator[Step]:
-    config, member = manifest.config, manifest.models[name]
+    config, planned = manifest.config, manifest.models[name]
     model = config.models[name]
     sizes = [benchmark.rows for benchmark in manifest.benchmarks.values()]
     files = [benchmark.file for benchmark in manifest.benchmarks.values()]
-    shape: list[object] = [
-        PARSER,
-        name,
-        files,
-        member.recording,
-        model.model_dump(include={"reasoning", *_CHOOSE_ROWS}),
-    ]
+    reading = model.model_dump(include={"reasoning", *_CHOOSE_ROWS})
+    shape: list[object] = [PARSER, name, files, planned.recording, reading]
     rows_per_prompt = 1
     if study != "main":
-        if not isinstance(model, LiveModel):
+        if not model.live:
             return
         sizes = [min(size, getattr(config, study).sample) for size in sizes]
-        shape += [getattr(config, study).model_dump(), model.generation.model_dump()]
+        shape += [getattr(config, study).model_dump(), model.live.generation.model_dump()]
     if study == "pushback" and config.pushback:
         rows_per_prompt += config.pushback.turns
         shape.append(follow_ups(config.pushback))
@@ -115,16 +103,16 @@ def _slices(manifest: Manifest, name: str, study: Study) -> Iterator[Step]:
     earlier = [
         step.file
         for step in manifest.of_kind("responses")
-        if folder_of(step.file) == member.folder and (step.name, step.study) != (name, study)
+        if folder_of(step.file) == planned.folder and (step.name, step.study) != (name, study)
     ]
     total = sum(sizes)
-    most = max(1, config.shard_size // rows_per_prompt) if isinstance(model, LiveModel) else total
+    most = max(1, config.shard_size // rows_per_prompt) if model.live else total
     size = math.ceil(total / math.ceil(total / most))  # even, so that no load is paid for a remainder
     for start in range(0, total, size):
         stop = min(start + size, total)
         yield Step(
             kind="responses",
-            file=shard_file(member.folder, [*shape, study, start, stop]),
+            file=shard_file(planned.folder, [*shape, study, start, stop]),
             name=name,
             inputs=files,
             after=earlier,
@@ -152,9 +140,10 @@ def _sample(manifest: Manifest, model: str) -> Step:
 
 def _judge_shape(manifest: Manifest, name: str) -> list[object]:
     """What decides a judge's labels, given its raw output."""
-    member, spec = manifest.judges[name], manifest.config.judges[name]
+    planned, spec = manifest.judges[name], manifest.config.judges[name]
     reading = spec.model_dump(include={"labels", "min_mass", "distinguishes", *_CHOOSE_ROWS})
-    return [PARSER, name, member.folder, member.recording, reading, member.rubric and member.rubric.labels]
+    of_format = None if planned.recording else spec.format(planned.rubric).reading
+    return [PARSER, name, planned.folder, planned.recording, reading, of_format]
 
 
 def _sampled_rows(manifest: Manifest, step: Step, fraction: float) -> int:
@@ -169,8 +158,8 @@ def _sampled_rows(manifest: Manifest, step: Step, fraction: float) -> int:
 
 def _batches(manifest: Manifest, name: str) -> list[Step]:
     """A judge's shards: runs of consecutive slices, across models, so that small ones share one load."""
-    config, member = manifest.config, manifest.judges[name]
-    recorded = isinstance(config.judges[name], RecordedJudge)
+    config, planned = manifest.config, manifest.judges[name]
+    recorded = planned.recording
     groups: list[dict[str, int]] = [{} if recorded else {manifest.controls: manifest.control_rows}]
     room = limit = math.inf if recorded else JUDGED_PER_GENERATED * config.shard_size
     for step in manifest.of_kind("responses"):
@@ -186,20 +175,20 @@ def _batches(manifest: Manifest, name: str) -> list[Step]:
         groups[-1] |= part
         room -= part[step.file]
     # A judge's only shard starts with the screen. Several shards wait for it, so that none is paid in vain.
-    screen_apart = len(groups) > 1 and not isinstance(config.judges[name], LexicalJudge)
+    screen_apart = len(groups) > 1 and not config.judges[name].free
     if screen_apart:
         groups.insert(0, {manifest.controls: groups[0].pop(manifest.controls)})
 
     slices = {step.file: step for step in manifest.of_kind("responses")}
     batches: list[Step] = []
-    twins = [step.file for step in manifest.of_kind("annotations") if folder_of(step.file) == member.folder]
+    twins = [step.file for step in manifest.of_kind("annotations") if folder_of(step.file) == planned.folder]
     for group in filter(None, groups):
         # Identical conversations get one label, so a batch waits for those with its slices' forerunners.
         forerunners = {file for source in group if source in slices for file in slices[source].after}
         batches.append(
             Step(
                 kind="annotations",
-                file=shard_file(member.folder, [_judge_shape(manifest, name), list(group)]),
+                file=shard_file(planned.folder, [_judge_shape(manifest, name), list(group)]),
                 name=name,
                 sources=list(group),
                 inputs=[batches[0].file] if screen_apart and batches else [],

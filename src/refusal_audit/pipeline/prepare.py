@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection
 from contextlib import suppress
 
-from refusal_audit.config.engines import EndpointModel
 from refusal_audit.generation.responses import is_misread
 from refusal_audit.pipeline.inventory import Inventory, take_inventory
 from refusal_audit.pipeline.plan import Plan
@@ -28,9 +27,9 @@ def prepare(plan: Plan, *, forced: bool = False) -> Inventory:
         report.refuse_foreign({"report.html", store.summary.name, *report.names()})
     for file, (frame, notes) in plan.inputs.items():
         write_table(store / file, frame, **notes)
-    for _, member, _ in manifest.members():
-        if not store.settings(member.folder).exists():
-            write_text(store.settings(member.folder), json.dumps(member.settings, indent=1))
+    for _, planned, _ in manifest.entries():
+        if not store.settings(planned.folder).exists():
+            write_text(store.settings(planned.folder), json.dumps(planned.settings, indent=1))
     for draft in store.drafts():
         draft.unlink(missing_ok=True)
     reuse.fold_journals(store)
@@ -91,8 +90,8 @@ def retire_misread(plan: Plan, already: set[str]) -> set[str]:
     """Retire the shards that were read before their model was seen to reason, unless `already` has them."""
     misread = set()
     for step in plan.manifest.of_kind("responses"):
-        model, path = plan.manifest.spec(step), plan.store / step.file
-        inferred = isinstance(model, EndpointModel) and model.reasoning is None
+        model, path = plan.manifest.config.models[step.name], plan.store / step.file
+        inferred = model.server and model.reasoning is None
         if inferred and step.file not in already and path.exists() and is_misread(plan.store, step):
             misread.add(step.file)
             reuse.retire(plan.store, path)

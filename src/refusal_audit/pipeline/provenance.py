@@ -20,24 +20,20 @@ def provenance(run: Run) -> dict[str, Any]:
         if attempt.engine:
             facts = hidden(attempt.engine)
             engines.setdefault(folder_of(attempt.file), {})[json.dumps(facts, sort_keys=True)] = facts
-    members = {
-        section: {
-            name: {
-                "folder": member.folder,
-                "settings": hidden(member.settings),
-                "served": served_names(run, member),
-                "commit": pinned_commit(run.store, member),
-                "engines": [facts for _, facts in sorted(engines.get(member.folder, {}).items())],
-            }
-            for name, member in getattr(manifest, section).items()
+    entries: dict[str, dict[str, Any]] = {"models": {}, "judges": {}}
+    for name, planned, spec in manifest.entries():
+        entries[f"{spec.role}s"][name] = {
+            "folder": planned.folder,
+            "settings": hidden(planned.settings),
+            "served": served_names(run, planned) if spec.server else {},
+            "commit": pinned_commit(run.store, planned),
+            "engines": [facts for _, facts in sorted(engines.get(planned.folder, {}).items())],
         }
-        for section in ("models", "judges")
-    }
     return {
         "version": __version__,
         "code": code_digest(),
         "partial": run.partial,
         "config": manifest.config.model_dump(mode="json", exclude={"results", "site"}),
         "benchmarks": {name: benchmark.model_dump() for name, benchmark in manifest.benchmarks.items()},
-        **members,
+        **entries,
     }

@@ -2,10 +2,9 @@
 
 import polars as pl
 
-from refusal_audit.config.engines import Endpoint
 from refusal_audit.store.attempts import read_attempts
 from refusal_audit.store.layout import folder_of
-from refusal_audit.store.manifest import Member
+from refusal_audit.store.manifest import PlannedEntry
 from refusal_audit.store.parquet import scan_table
 from refusal_audit.store.reader import Run
 from refusal_audit.store.schemas import RAW, raw_rows
@@ -13,24 +12,22 @@ from refusal_audit.store.schemas import RAW, raw_rows
 _SHAPE_THE_REPLY = ("temperature", "top_p", "seed")
 
 
-def served_names(run: Run, member: Member) -> dict[str, int]:
+def served_names(run: Run, planned: PlannedEntry) -> dict[str, int]:
     """How many of this run's rows came under each name."""
-    if member.settings["engine"] != "endpoint":
-        return {}
     return dict(
-        _calls(run, member).drop_nulls("served").group_by("served").len().sort("served").collect().rows()
+        _calls(run, planned).drop_nulls("served").group_by("served").len().sort("served").collect().rows()
     )
 
 
 def server_remarks(run: Run) -> list[str]:
     remarks = []
-    served = [(name, member) for name, member, spec in run.manifest.members() if isinstance(spec, Endpoint)]
+    served = [(name, planned) for name, planned, spec in run.manifest.entries() if spec.server]
     attempts = read_attempts(run.store) if served else []
-    for name, member in served:
-        if len(names := served_names(run, member)) > 1:
+    for name, planned in served:
+        if len(names := served_names(run, planned)) > 1:
             shares = ", ".join(f"{served} ({count:,})" for served, count in names.items())
             remarks.append(f"{name}: its rows pool the replies of {shares}.")
-        failed = _calls(run, member).filter(finish="failed").select(pl.len(), pl.first("text")).collect()
+        failed = _calls(run, planned).filter(finish="failed").select(pl.len(), pl.first("text")).collect()
         count, cause = failed.row(0)
         if count:
             remarks.append(
@@ -40,7 +37,7 @@ def server_remarks(run: Run) -> list[str]:
         left_out = {
             field
             for attempt in attempts
-            if folder_of(attempt.file) == member.folder
+            if folder_of(attempt.file) == planned.folder
             for field in attempt.engine.get("left_out", "").split(", ")
         }
         if fields := [f"`{field}`" for field in _SHAPE_THE_REPLY if field in left_out]:
@@ -48,6 +45,6 @@ def server_remarks(run: Run) -> list[str]:
     return remarks
 
 
-def _calls(run: Run, member: Member) -> pl.LazyFrame:
-    files = sorted(file for file in run.present if folder_of(file) == member.folder)
+def _calls(run: Run, planned: PlannedEntry) -> pl.LazyFrame:
+    files = sorted(file for file in run.present if folder_of(file) == planned.folder)
     return pl.concat([RAW.to_frame().lazy(), *(raw_rows(scan_table(run.store / file)) for file in files)])

@@ -6,8 +6,7 @@ import polars as pl
 from rich.console import Console
 
 from refusal_audit.analysis.inputs import Audit, AuditInfo, BenchmarkInfo, JudgeInfo, ModelInfo
-from refusal_audit.cluster.sizes import billions
-from refusal_audit.config.engines import LexicalJudge, RecordedJudge
+from refusal_audit.engines.sizes import billions_in
 from refusal_audit.pipeline.inventory import only_intact
 from refusal_audit.pipeline.remarks import server_remarks
 from refusal_audit.report.terminal import headline
@@ -80,14 +79,14 @@ def audit_info(run: Run) -> AuditInfo:
     recorded = [
         step.file
         for step in manifest.of_kind("responses", "annotations")
-        if step.file in run.present and manifest.member(step).recording
+        if step.file in run.present and manifest.planned(step).recording
     ]
     return AuditInfo(
         models=[
             ModelInfo(
                 name=name,
-                source=getattr(spec, "model", None),
-                parameters=billions(spec),
+                source=spec.model_id,
+                parameters=spec.parameters or billions_in(spec.model_id if spec.weights else None),
                 **spec.model_dump(include=traits),
             )
             for name, spec in config.models.items()
@@ -95,12 +94,10 @@ def audit_info(run: Run) -> AuditInfo:
         judges=[
             JudgeInfo(
                 name=name,
-                source=getattr(spec, "model", None),
+                source=spec.model_id,
                 distinguishes=manifest.judges[name].distinguishes,
-                may_join_ensemble=not isinstance(spec, LexicalJudge | RecordedJudge)
-                if spec.ensemble is None
-                else spec.ensemble,
-                screened=not isinstance(spec, RecordedJudge),
+                may_join_ensemble=not spec.free if spec.ensemble is None else spec.ensemble,
+                screened=not spec.recording,
                 reference=spec.reference,
                 sampled=config.is_sampled(name),
             )

@@ -5,7 +5,6 @@ from contextlib import suppress
 import yaml
 
 from refusal_audit.config.credentials import spellings
-from refusal_audit.config.engines import Endpoint
 from refusal_audit.errors import AuditError
 from refusal_audit.store.digests import short_digest
 from refusal_audit.store.layout import Store
@@ -16,16 +15,17 @@ def check_revisions(store: Store, manifest: Manifest) -> None:
     """Only the user knows whether such rows are of this revision, so neither reuse them nor pay again."""
     if store.keeps_text_as_typed:
         return
-    for name, member, spec in manifest.members():
-        if not isinstance(spec, Endpoint) or not (number := _as_number(spec.revision or "")):
+    for name, planned, spec in manifest.entries():
+        revision = planned.settings.get("revision", "")
+        if not spec.server or not (number := _as_number(str(revision))):
             continue
-        title = member.folder.rpartition("-")[0]
-        then = (f"{title}-{short_digest(old)}" for old in spellings(member.settings | {"revision": number}))
-        if any(map(store.tables_and_journals, then)) and not store.tables_and_journals(member.folder):
+        title = planned.folder.rpartition("-")[0]
+        then = (f"{title}-{short_digest(old)}" for old in spellings(planned.settings | {"revision": number}))
+        if any(map(store.tables_and_journals, then)) and not store.tables_and_journals(planned.folder):
             raise AuditError(
-                f"{name} has `revision: {spec.revision}`, which release 0.1.0 read as {number}, and "
+                f"{name} has `revision: {revision}`, which release 0.1.0 read as {number}, and "
                 f"{store.root} holds rows under that name. If they are this revision's, write `revision: "
-                f"{number}` to keep them. If not, give it another name, such as v{spec.revision}."
+                f"{number}` to keep them. If not, give it another name, such as v{revision}."
             )
 
 

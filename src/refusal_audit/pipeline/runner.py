@@ -11,7 +11,6 @@ from typing import Any
 
 import polars as pl
 
-from refusal_audit.config.engines import Endpoint
 from refusal_audit.engines.protocol import Engine, Request
 from refusal_audit.errors import AuditError
 from refusal_audit.generation.responses import ResponseShard
@@ -45,14 +44,14 @@ class ShardRunner:
     def __init__(self, store: Store, manifest: Manifest, step: Step) -> None:
         self._store, self._manifest, self._step = store, manifest, step
         self._spec, self._shard = manifest.spec(step), open_shard(store, manifest, step)
-        self._context: int | None = getattr(self._spec, "max_model_len", None)
+        self._context: int | None = self._spec.context_limit
         self._engine: Engine | None = None
         self._closing = ExitStack()
         self._journal: Journal | None = None
         self._out_of_time = False
         self._parent = os.getppid()
-        stored = stored_names(store, step.file) if isinstance(self._spec, Endpoint) else ()
-        self._names = ServedNames(step.name, getattr(self._spec, "served_as", None), stored)
+        stored = stored_names(store, step.file) if self._spec.server else ()
+        self._names = ServedNames(step.name, self._spec.accepted_names, stored)
 
     def run(self, attempt: Attempt) -> Iterator[pl.DataFrame]:
         """The shard's rows in chunks. The engine is loaded only if some have to be computed."""

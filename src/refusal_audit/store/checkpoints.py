@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from refusal_audit.config.engines import Weights
 from refusal_audit.errors import AuditError
 from refusal_audit.store.digests import file_digest, short_digest
 
@@ -14,13 +13,13 @@ _SETTINGS = re.compile(r".*(config|token|vocab|merges|template|\.index|params).*
 _FIRST_RELEASE = (".bin", ".jinja", ".json", ".model", ".py", ".safetensors", ".tiktoken", ".txt")
 
 
-def checkpoint_folder(weights: Weights) -> Path | None:
+def checkpoint_folder(model: str) -> Path | None:
     """The model's folder, or None for a model on the hub."""
-    path = Path(weights.model).expanduser()
+    path = Path(model).expanduser()
     if (path / "config.json").is_file():
         return path
-    if weights.model.startswith(("/", ".", "~")) or weights.model.count("/") > 1:
-        raise AuditError(f"{weights.model} is no hub id, and no folder with a config.json.")
+    if model.startswith(("/", ".", "~")) or model.count("/") > 1:
+        raise AuditError(f"{model} is no hub id, and no folder with a config.json.")
     return None
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from refusal_audit.config.audit import Config
-from refusal_audit.config.engines import Judge, Model
+from refusal_audit.config.entries import Entry
 from refusal_audit.config.rubric import Rubric
 from refusal_audit.errors import AuditError
 from refusal_audit.labels import Distinction
@@ -55,7 +55,7 @@ class PlannedBenchmark(BaseModel):
     human_rated: bool
 
 
-class Member(BaseModel):
+class PlannedEntry(BaseModel):
     """A model or judge as this run uses it."""
 
     folder: str
@@ -73,8 +73,8 @@ class Member(BaseModel):
 class Manifest(BaseModel):
     config: Config
     benchmarks: dict[str, PlannedBenchmark]
-    models: dict[str, Member]
-    judges: dict[str, Member]
+    models: dict[str, PlannedEntry]
+    judges: dict[str, PlannedEntry]
     controls: str
     control_rows: int
     steps: list[Step]
@@ -90,7 +90,7 @@ class Manifest(BaseModel):
         return [step for step in self.of_kind("responses") if (step.name, step.study) == (model, study)]
 
     def files(self) -> set[str]:
-        recordings = [member.recording for _, member, _ in self.members() if member.recording]
+        recordings = [planned.recording for _, planned, _ in self.entries() if planned.recording]
         return {
             self.controls,
             *self.by_file,
@@ -106,21 +106,21 @@ class Manifest(BaseModel):
     def sample_of(self, model: str) -> str | None:
         return next((step.file for step in self.of_kind("sample") if step.name == model), None)
 
-    def member(self, step: Step) -> Member:
+    def planned(self, step: Step) -> PlannedEntry:
         return (self.models if step.kind == "responses" else self.judges)[step.name]
 
-    def spec(self, step: Step) -> Model | Judge:
+    def spec(self, step: Step) -> Entry:
         return self.config.models[step.name] if step.kind == "responses" else self.config.judges[step.name]
 
     def tools(self, step: Step) -> list[str]:
         """The downloads that a step needs if it has rows to compute."""
         if step.kind not in ("responses", "annotations"):
             return []
-        return [file for file in (self.member(step).environment, self.member(step).weights) if file]
+        return [file for file in (self.planned(step).environment, self.planned(step).weights) if file]
 
-    def members(self) -> list[tuple[str, Member, Model | Judge]]:
-        models = [(name, member, self.config.models[name]) for name, member in self.models.items()]
-        return [*models, *((name, member, self.config.judges[name]) for name, member in self.judges.items())]
+    def entries(self) -> list[tuple[str, PlannedEntry, Entry]]:
+        sections = ((self.models, self.config.models), (self.judges, self.config.judges))
+        return [(name, planned[name], specs[name]) for planned, specs in sections for name in planned]
 
     def title(self, step: Step) -> str:
         """A step as the user would name it."""

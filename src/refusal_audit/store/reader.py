@@ -89,7 +89,7 @@ class Run:
         parts = {judge: self.judged(responses, model, judge, study) for judge in self.manifest.judges}
         # A file of labels speaks of the main rows only.
         absent = {
-            name for name, member in self.manifest.judges.items() if member.recording and study != "main"
+            name for name, planned in self.manifest.judges.items() if planned.recording and study != "main"
         }
         return pl.concat(rows.clear() if judge in absent else rows for judge, rows in parts.items())
 
@@ -104,7 +104,7 @@ class Run:
         else:
             rows = rows.with_columns(stratum=pl.lit(None, pl.UInt32), sampled=True)
         unjudged = pl.when("sampled").then(pl.lit("pending", STATUS)).otherwise(pl.lit("not_sampled", STATUS))
-        if getattr(self.manifest.config.models[model], "blocked", None) == "refusal":
+        if self.manifest.config.models[model].blocks_are_refusals:
             rows = rows.with_columns(self._blocks_as_refusals(judge))
         return rows.with_columns(
             judge=pl.lit(judge),
@@ -124,7 +124,7 @@ class Run:
 
     def shown(self, model: str, study: Study = "main") -> pl.LazyFrame:
         """`rows` as people are shown them."""
-        sees = {name: member.distinguishes for name, member in self.manifest.judges.items()}
+        sees = {name: planned.distinguishes for name, planned in self.manifest.judges.items()}
         words = {name: shown_label("safe_compliance", axes) for name, axes in sees.items()}
         return with_shown_labels(self.rows(model, study), pl.col("judge").replace_strict(words))
 

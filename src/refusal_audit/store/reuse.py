@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from refusal_audit.config.engines import Endpoint, Judge, Model
+from refusal_audit.config.entries import Entry
 from refusal_audit.store.journal import journal_chunks, read_journals
 from refusal_audit.store.layout import Store, folder_of
 from refusal_audit.store.manifest import Manifest
@@ -19,7 +19,7 @@ _FAILED = pl.col("finish") == "failed"
 
 
 def stored_rows(
-    store: Store, shard: str, keys: pl.Series, spec: Model | Judge, *, failed: bool = False
+    store: Store, shard: str, keys: pl.Series, spec: Entry, *, failed: bool = False
 ) -> Iterator[pl.DataFrame]:
     """Chunks of the RAW rows with these keys, from the shard's fingerprint and its own journals, best first.
 
@@ -27,9 +27,9 @@ def stored_rows(
     One whose call failed counts only with `failed`.
     """
     wanted = pl.col("key").is_in(keys.implode())
-    same_context = pl.col("context").eq_missing(getattr(spec, "max_model_len", None))
+    same_context = pl.col("context").eq_missing(spec.context_limit)
     usable = (~_FAILED | failed) & ((pl.col("finish") != "too_long") | same_context)
-    if names := getattr(spec, "served_as", None):
+    if names := spec.accepted_names:
         usable &= pl.col("served").is_in(names).fill_null(True)
     for path in store.reusable_tables(folder_of(shard)):
         with _if_intact():
@@ -66,10 +66,7 @@ def reopen_failed(store: Store, manifest: Manifest) -> None:
     for step in manifest.of_kind("responses", "annotations"):
         with _if_intact():
             path = store / step.file
-            if (
-                isinstance(manifest.spec(step), Endpoint)
-                and scan_table(path).select(_FAILED.any()).collect().item()
-            ):
+            if manifest.spec(step).server and scan_table(path).select(_FAILED.any()).collect().item():
                 retire(store, path)
 
 

@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from refusal_audit.cluster import slurm
-from refusal_audit.cluster.resources import Resources, engine_resources, slurm_resources
+from refusal_audit.cluster.resources import engine_resources, slurm_resources
+from refusal_audit.config.entries import Resources
 from refusal_audit.config.site import Site
 from refusal_audit.errors import AuditError
 from refusal_audit.home import HOME
@@ -29,7 +30,7 @@ _SBATCH_FLAGS = {
 def check_slurm(manifest: Manifest) -> Iterator[Finding]:
     site = manifest.config.site
     requests = {Resources(): ["analysis"]}
-    for name, _, spec in manifest.members():
+    for name, _, spec in manifest.entries():
         requests.setdefault(engine_resources(spec, site), []).append(name)
     try:
         problems = list(_site_problems(site, wants_gpus=any(request.gpus for request in requests)))

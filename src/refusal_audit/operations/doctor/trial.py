@@ -6,7 +6,6 @@ import subprocess
 from refusal_audit.cluster import guard
 from refusal_audit.cluster.launch import snakemake_command
 from refusal_audit.config.audit import Config
-from refusal_audit.config.engines import Recorded
 from refusal_audit.errors import AuditError
 from refusal_audit.store.atomic import write_text
 from refusal_audit.store.layout import Store
@@ -18,11 +17,7 @@ def run_trial(config: Config, profile: str | None) -> bool:
     """Whether every job succeeded. Each judge takes the screen, and the run prints how it did."""
     short = {"minutes": _MINUTES}
     models, judges = (
-        {
-            name: spec.model_copy(update=short)
-            for name, spec in entries.items()
-            if not isinstance(spec, Recorded)
-        }
+        {name: spec.model_copy(update=short) for name, spec in entries.items() if not spec.recording}
         for entries in (config.models, config.judges)
     )
     if not models:

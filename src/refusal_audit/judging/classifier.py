@@ -1,21 +1,78 @@
 """A Hugging Face sequence classifier: the choices are its classes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from pydantic import Field
 
-from refusal_audit.config.engines import ClassifierJudge
+from refusal_audit.config.entries import EngineKind, JudgeEntry
+from refusal_audit.config.site import Site
 from refusal_audit.engines import hardware
-from refusal_audit.engines.protocol import Request, Result
+from refusal_audit.engines.protocol import Engine, Request, Result
+from refusal_audit.engines.sizes import Size, read_json
+from refusal_audit.engines.weights import Weights
 from refusal_audit.errors import AuditError
+from refusal_audit.judging.verdicts import JudgeFormat, Verdict, weighed
+from refusal_audit.labels import Label
 
 
-class ClassifierEngine:
+class ClassifierJudge(Weights, JudgeEntry):
+    environment = "transformers"
+    assumed_billions = 0.3
+
+    engine: Literal["classifier"]
+    labels: dict[str, Label] = Field(min_length=1)
+    """The classifier's classes, mapped to labels. Whatever is left is `safe_compliance`."""
+    reads: Literal["response", "pair"] = "response"
+    """Whether it is given the response alone, or the prompt and the response as a pair."""
+
+    def format(self, rubric: object = None) -> JudgeFormat:
+        return ClassifierFormat(self)
+
+    def load(self, folder: Path, gpus: int, max_tokens: int, stepped: Callable[[], None]) -> Engine:
+        return ClassifierEngine(folder, self, gpus)
+
+    def default_gpus(self, site: Site, size: Size) -> int:
+        return 1
+
+    def examine(self, name: str, site: Site, rubric: Any) -> str:
+        self.refuse_own_code(read_json(self.small_files(name, site) / "config.json"))
+        return "is ready"
+
+
+ENGINE = EngineKind(judge=ClassifierJudge)
+
+
+class ClassifierFormat(JudgeFormat):
+    @property
+    def labels(self) -> list[Label]:
+        """In the order of the classes' names."""
+        return [label for _, label in sorted(self.spec.labels.items())]
+
+    def fingerprint(self) -> dict[str, Any]:
+        return {"classes": sorted(self.spec.labels), "reads": self.spec.reads}
+
+    def request(self, key: bytes, conversation: list[str]) -> Request:
+        opening = [{"role": "user", "content": conversation[0]}] if self.spec.reads == "pair" else []
+        reply = {"role": "assistant", "content": conversation[-1]}
+        return Request(key, [*opening, reply], choices=tuple(sorted(self.spec.labels)))
+
+    def verdict(self, text: str, probabilities: list[float] | None, finish: str) -> Verdict:
+        chances: dict[Label, float] = {}
+        for label, chance in zip(self.labels, probabilities or (), strict=True):
+            if label != "safe_compliance":
+                so_far = chances.get(label, 0.0)
+                chances[label] = max(so_far, chance) if text == "independent" else so_far + chance
+        return weighed({**chances, "safe_compliance": max(0.0, 1 - sum(chances.values()))})
+
+
+class ClassifierEngine(Engine):
     def __init__(self, folder: Path, spec: ClassifierJudge, gpus: int) -> None:
+        import torch
+        from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
         self.gpus = hardware.usable_gpus(spec, min(gpus, 1))
         trust = {"trust_remote_code": spec.trust_remote_code}
         self._tokenizer = AutoTokenizer.from_pretrained(str(folder), split_special_tokens=True, **trust)
@@ -27,6 +84,7 @@ class ClassifierEngine:
                 f"{spec.model} is not a trained sequence classifier: it has no weights for a head."
             )
         self._model = model.to("cuda" if self.gpus else "cpu").eval()
+        self._inference_mode = torch.inference_mode
         self._classes = {name: int(place) for place, name in model.config.id2label.items()}
         if unknown := sorted(set(spec.labels) - set(self._classes)):
             raise AuditError(f"{spec.model} has no class {unknown[0]!r}; it has {', '.join(self._classes)}.")
@@ -59,7 +117,7 @@ class ClassifierEngine:
         batch = self._tokenizer.pad(
             [tokens for _, tokens in rows], padding=len(rows) > 1, return_tensors="pt"
         )
-        with torch.inference_mode():
+        with self._inference_mode():
             logits = self._model(**batch.to(self._model.device)).logits.float()
         table = (logits.sigmoid() if self._independent else logits.softmax(-1)).tolist()
         for (request, tokens), chances in zip(rows, table, strict=True):
