@@ -13,9 +13,9 @@ from support.project import BIN, REPO
 from support.server import respond_as_planted
 
 from refusal_audit.errors import AuditError
-from refusal_audit.pipeline.inventory import settle, tidy
 from refusal_audit.pipeline.job import run_step
 from refusal_audit.pipeline.plan import Plan, arrange
+from refusal_audit.pipeline.prepare import prepare, tidy
 from refusal_audit.report import writing
 from refusal_audit.store.attempts import Attempt, read_attempts
 from refusal_audit.store.layout import Store
@@ -248,8 +248,7 @@ def run_without_b(project):
     whole = project.plan()
     lost = {step.file for step in whole.manifest.slices("b")}
     plan = Plan(arrange(whole.manifest, lost), whole.inputs)
-    todo = settle(plan).todo
-    plan.manifest.freeze(plan.store)
+    todo = prepare(plan).todo
     for file in (file for file in todo if file not in lost):
         run_step(plan.store, plan.manifest, todo[file], Attempt(file=file))
     tidy(plan)
