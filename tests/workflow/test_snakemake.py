@@ -75,6 +75,9 @@ def test_a_finished_run_has_its_graph_and_pays_for_nothing_again(project):
     snakemake(project, "--report", "snakemake.html")
     assert "rates.csv" in (project.folder / "snakemake.html").read_text()
     assert "5 of 5 steps" in snakemake(project, "--forceall")
+    project.shards("annotations")[0].rename(project.folder / "labels")
+    assert "5 of 5 steps" in snakemake(project, "--forcerun", "generate")
+    assert project.server.take_counts() == {"judge": 56}
     snakemake(project, "--delete-all-output")
     assert not (project.results / "tables/rates.csv").exists()
     assert "2 of 2 steps" in snakemake(project)

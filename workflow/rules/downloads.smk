@@ -4,7 +4,7 @@
 rule prompts:
     """Download a benchmark and turn it into a prompt table."""
     input:
-        ancient(audit.inputs("prompts")),
+        audit.inputs("prompts"),
     output:
         receipt=touch(DONE / "prompts/{benchmark}-{version}"),
     log:
@@ -21,7 +21,7 @@ rule prompts:
 rule weights:
     """Download a model, and pin the commit that its name resolves to."""
     input:
-        ancient(audit.inputs("weights")),
+        audit.inputs("weights"),
     output:
         receipt=touch(DONE / "weights/{model}-{version}"),
     log:
@@ -38,7 +38,7 @@ rule weights:
 rule environment:
     """Install an engine from its pins in envs/."""
     input:
-        ancient(audit.inputs("environment")),
+        audit.inputs("environment"),
     output:
         receipt=touch(DONE / "environment/{engine}-{version}"),
     log:

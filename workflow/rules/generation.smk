@@ -1,7 +1,7 @@
 rule generate:
     """One model answers a slice of the prompts."""
     input:
-        ancient(audit.inputs("responses")),
+        audit.inputs("responses"),
     output:
         receipt=touch(DONE / "responses/{model}-{shard}"),
     log:

@@ -1,7 +1,7 @@
 rule sample:
     """Under a budget, draw the responses of one model that the costly judges label."""
     input:
-        ancient(audit.inputs("sample")),
+        audit.inputs("sample"),
     output:
         receipt=touch(DONE / "sample/{model}-{shard}"),
     log:
@@ -19,7 +19,7 @@ rule sample:
 rule judge:
     """One judge labels several slices of responses."""
     input:
-        ancient(audit.inputs("annotations")),
+        audit.inputs("annotations"),
     output:
         receipt=touch(DONE / "annotations/{judge}-{shard}"),
     log:

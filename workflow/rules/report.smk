@@ -4,7 +4,7 @@ from refusal_audit.report.catalog import ALWAYS_WRITTEN, TABLES
 rule report:
     """Write the tables, the figures and report.html, then provenance.json."""
     input:
-        ancient(audit.inputs("report")),
+        audit.inputs("report"),
     output:
         receipt=touch(DONE / "report/all"),
         page=report(RESULTS / "report.html", category="Report"),
@@ -24,7 +24,7 @@ rule report:
 rule other_table:
     """A table that the report writes only if the audit gives it rows, or as LaTeX."""
     input:
-        ancient(rules.report.output.receipt),
+        rules.report.output.receipt,
     output:
         update(RESULTS / "tables/{table}"),
     log:

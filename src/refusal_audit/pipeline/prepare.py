@@ -1,6 +1,7 @@
 """Put the store in order while no job runs. The caller holds the lock."""
 
 import json
+import os
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -14,6 +15,8 @@ from refusal_audit.store.layout import REPORT, Store
 from refusal_audit.store.manifest import Manifest
 from refusal_audit.store.parquet import DamagedFile, read_notes, write_table
 from refusal_audit.store.report_files import ReportFiles
+
+_LONG_AGO = 10**9
 
 
 def prepare(plan: Plan, *, forced: bool = False) -> Inventory:
@@ -51,8 +54,11 @@ def prepare(plan: Plan, *, forced: bool = False) -> Inventory:
     done = {store.receipt(step.id) for step in manifest.steps if step.file not in inventory.todo}
     for receipt in (there := set(store.receipts())) - done:
         receipt.unlink()
-    for receipt in done - there:
-        write_text(receipt, "", durable=False)
+    for receipt in done:
+        # Checksums have decided what is stale, so no date may. Snakemake's `ancient` would hide jobs.
+        if receipt not in there or receipt.stat().st_mtime != _LONG_AGO:
+            write_text(receipt, "", durable=False)
+            os.utime(receipt, (_LONG_AGO, _LONG_AGO))
     return inventory
 
 
