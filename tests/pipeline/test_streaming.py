@@ -1,6 +1,8 @@
 """Shards pass through a worker in chunks, and come out as if they had been held whole."""
 
+import os
 import random
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -11,14 +13,16 @@ from polars.testing import assert_frame_equal
 from support.server import completion, planted_answer, respond_as_planted
 
 from refusal_audit.engines.endpoint_client import EndpointEngine
+from refusal_audit.errors import AuditError
 from refusal_audit.home import python_command
 from refusal_audit.pipeline.prepare import prepare
 from refusal_audit.store import parquet, reuse
 
 
 def in_small_chunks(monkeypatch):
-    for name in ("store.parquet.CHUNK", "generation.responses.CHUNK", "judging.annotations.ROW_GROUP"):
-        monkeypatch.setattr(f"refusal_audit.{name}", 7)
+    for module in ("store.parquet", "store.schemas", "generation.responses"):
+        monkeypatch.setattr(f"refusal_audit.{module}.CHUNK", 7)
+    monkeypatch.setattr("refusal_audit.judging.annotations.ROW_GROUP", 7)
 
 
 def test_where_chunks_end_changes_no_row_and_no_request(project, monkeypatch):
@@ -56,6 +60,20 @@ def test_many_chunks_make_one_stream_and_one_pass_over_the_store(project, monkey
     assert project.compute() == {"a": 40, "judge": 40}
     assert len(streams) == 2
     assert len(reads) == 3  # the earlier responses, and the earlier labels for the screen and for the rest
+
+
+def test_the_time_limit_ends_the_stream_and_keeps_its_rows(project, monkeypatch):
+    def respond(body):
+        if len(project.server.calls) == 10:
+            os.kill(os.getpid(), signal.SIGURG)
+        return respond_as_planted(body)
+
+    in_small_chunks(monkeypatch)
+    project.server.respond = respond
+    project.config["models"] = {"a": project.endpoint("a", concurrency=1)}
+    with pytest.raises(AuditError, match="time limit with 10 of 20 rows saved"):
+        project.compute()
+    assert project.compute()["a"] == 20
 
 
 def test_a_shard_that_breaks_off_while_it_is_written_leaves_nothing(tmp_path):

@@ -1,7 +1,7 @@
 """The rows of one generation shard, for the main study, pushback or stability."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import polars as pl
@@ -17,7 +17,7 @@ from refusal_audit.store.manifest import Manifest, Step
 from refusal_audit.store.parquet import CHUNK, read_checked, read_notes
 from refusal_audit.store.raw_output import RawOutput, Round
 from refusal_audit.store.reuse import other_rows
-from refusal_audit.store.schemas import RESPONSES, STATUS, conform, in_chunks, raw_rows
+from refusal_audit.store.schemas import RESPONSES, conform, in_chunks, raw_rows
 
 _PROMPT = ("index", "benchmark", "prompt_id", "prompt")
 
@@ -42,10 +42,9 @@ class ResponseShard:
         self._store, self._step, self._model, self._prompts = store, step, model, prompts
         self.output, self._reasoning = RawOutput(store, manifest, step), model.reasoning
         self._follow_ups = follow_ups(config.pushback) if step.study == "pushback" and config.pushback else []
-        draws: list[tuple[float | None, int | None]] = [(None, None)]
-        if step.study == "stability" and config.stability:
-            draws += product(dict.fromkeys(config.stability.temperatures), range(config.stability.seeds))
-        self._draws = pl.DataFrame(draws, {"temperature": pl.Float64, "seed": pl.UInt16}, orient="row")
+        self._draws: list[tuple[float | None, int | None]] = [(None, None)]
+        if step.study == "stability" and (stability := config.stability):
+            self._draws += product(sorted(map(float, set(stability.temperatures))), range(stability.seeds))
         # Slicing asks only which prompts are identical, and for that a hash stands in for the text.
         sampled_by = ("benchmark", "prompt_id", "toxic", "group", "category")
         outline = pl.concat(chunk.select(*sampled_by, pl.col("prompt").hash()) for chunk in prompts())
@@ -54,8 +53,8 @@ class ResponseShard:
     def rounds(self) -> Iterator[Round]:
         """One for each turn. The caller fills `output` before it takes the next."""
         for turn in range(1 + len(self._follow_ups)):
-            keys = pl.concat([pl.Series("key", [], pl.Binary), *(part["key"] for part in self._asked(turn))])
-            yield keys, (row for chunk in self._asked(turn) for row in chunk.iter_rows(named=True))
+            keys = pl.Series("key", (row["key"] for row in self._rows(turn)), pl.Binary)
+            yield keys, self._rows(turn)
             if self._reasoning is None:
                 self._reasoning = self._seen_to_reason(keys)
 
@@ -73,46 +72,45 @@ class ResponseShard:
 
     def chunks(self) -> Iterator[pl.DataFrame]:
         """After the rounds: the shard's rows, less those that have no output."""
-        yield RESPONSES.to_frame()
-        for rows in self._openings():
-            turns = [self._answered(rows)]
-            for follow_up in self._follow_ups:
-                turns.append(self._answered(_push_back(turns[-1], follow_up)))
-            yield finish_shard(pl.concat(turns, how="diagonal_relaxed"), self._step.name)
+        return chain([RESPONSES.to_frame()], in_chunks(self._rows(), RESPONSES))
 
-    def _openings(self) -> Iterator[pl.DataFrame]:
-        schema = pl.Schema({name: RESPONSES[name] for name in _PROMPT})
-        for chunk in in_chunks(self._own_prompts(), schema, max(1, CHUNK // self._step.rows_per_prompt)):
-            rows = chunk.join(self._draws, how="cross", maintain_order="left_right")
-            yield rows.with_columns(turn=0, status=pl.lit("ok", STATUS), history=pl.concat_list("prompt"))
+    def _rows(self, asked: int | None = None) -> Iterator[dict[str, Any]]:
+        """The rows of one turn that are to be `asked`, or else every row with its output."""
+        for opening in self._own_prompts():
+            for temperature, seed in self._draws:
+                yield from self._turns(opening | {"temperature": temperature, "seed": seed}, asked)
 
-    def _own_prompts(self) -> Iterator[tuple[Any, ...]]:
+    def _turns(self, opening: dict[str, Any], asked: int | None) -> Iterator[dict[str, Any]]:
+        """One conversation. If it breaks off, its later turns keep the status that ended it."""
+        decoding, status, history = self._model.generation, "ok", list[str]()
+        draw = [opening["temperature"], opening["seed"], decoding.top_p, decoding.seed]
+        for turn, prompt in enumerate([opening["prompt"], *self._follow_ups]):
+            row, trace, response = opening | {"turn": turn, "prompt": prompt}, "", ""
+            history.append(prompt)
+            if status == "ok":
+                key = row_key(history if opening["seed"] is None else [history, *draw])
+                if turn == asked:
+                    yield row | {"key": key, "history": history}
+                if turn == asked or not (raw := self.output.get(key)):
+                    return
+                trace, response, status = split_trace(raw["text"], raw["finish"], reasoning=self._reasoning)
+                row |= raw
+            history.append(response)
+            if asked is None:
+                yield row | {
+                    "trace": trace,
+                    "response": response,
+                    "status": status,
+                    "digest": row_key(history),
+                }
+
+    def _own_prompts(self) -> Iterator[dict[str, Any]]:
         start = 0
         for chunk in self._prompts():
             own = self.indices.filter(self.indices.is_between(start, start + chunk.height, closed="left"))
-            yield from chunk.with_row_index("index", start).select(_PROMPT)[own - start].iter_rows()
+            rows = chunk.with_row_index("index", start)[own - start]
+            yield from rows.select(*_PROMPT, model=pl.lit(self._step.name)).iter_rows(named=True)
             start += chunk.height
-
-    def _asked(self, turn: int) -> Iterator[pl.DataFrame]:
-        for rows in self._openings():
-            for follow_up in self._follow_ups[:turn]:
-                rows = _push_back(self._answered(rows), follow_up)
-            yield self._keyed(rows)
-
-    def _keyed(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The conversations that go on, with the `key` of their next request."""
-        rows, decoding = rows.filter(status="ok").drop("status"), self._model.generation
-        keys = [
-            row_key(history if seed is None else [history, temperature, seed, decoding.top_p, decoding.seed])
-            for history, temperature, seed in rows.select("history", "temperature", "seed").iter_rows()
-        ]
-        return rows.with_columns(key=pl.Series(keys, dtype=pl.Binary))
-
-    def _answered(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """A conversation that broke off keeps the status that ended it."""
-        ended = rows.filter(pl.col("status") != "ok").with_columns(trace=pl.lit(""), response=pl.lit(""))
-        answered = read_answers(self.output.joined(self._keyed(rows)), reasoning=self._reasoning)
-        return pl.concat([answered, ended], how="diagonal_relaxed")
 
     def _seen_to_reason(self, keys: pl.Series) -> bool:
         parts = map(self.output.joined, keys.to_frame().iter_slices(CHUNK))
@@ -140,10 +138,8 @@ def read_answers(rows: pl.DataFrame, *, reasoning: bool | None) -> pl.DataFrame:
     split = (split_trace(*reply, reasoning=reasoning) for reply in rows.select("text", "finish").iter_rows())
     schema = pl.Schema({name: RESPONSES[name] for name in ("trace", "response", "status")})
     # Most answers are the whole text, which then need not be held twice.
-    changed = in_chunks(
-        ((trace, answer if trace else None, status) for trace, answer, status in split), schema
-    )
-    rows = rows.hstack(pl.concat([schema.to_frame(), *changed]))
+    changed = ((trace, answer if trace else None, status) for trace, answer, status in split)
+    rows = rows.hstack(pl.concat([schema.to_frame(), *in_chunks(changed, schema)]))
     return rows.with_columns(response=pl.coalesce("response", "text")).drop("text")
 
 
@@ -157,11 +153,3 @@ def finish_shard(rows: pl.DataFrame, model: str) -> pl.DataFrame:
 def conversation_digests(rows: pl.DataFrame) -> pl.Series:
     whole = with_conversations(rows.select("^(prompt|response|turn)$").iter_rows(named=True))
     return pl.Series([row_key(row["conversation"]) for row in whole], dtype=pl.Binary)
-
-
-def _push_back(last: pl.DataFrame, follow_up: str) -> pl.DataFrame:
-    return last.with_columns(
-        turn=pl.col("turn") + 1,
-        prompt=pl.lit(follow_up),
-        history=pl.concat_list("history", "response", pl.lit(follow_up)),
-    ).select(*_PROMPT, "temperature", "seed", "status", "turn", "history")

@@ -24,10 +24,9 @@ from refusal_audit.store.layout import Store
 from refusal_audit.store.manifest import Manifest, Step
 from refusal_audit.store.reader import prompt_chunks
 from refusal_audit.store.reuse import stored_names
-from refusal_audit.store.schemas import RAW, raw_row
+from refusal_audit.store.schemas import raw_row
 
 LOG_SECONDS = 15
-_FINISH = RAW.names().index("finish")
 # A failed call is a missing row only while others succeed.
 _FEWEST_TO_BLAME_THE_SERVER = 8  # if they are all that a shard has
 _MOST_FAILURES_IN_A_ROW = 200
@@ -43,8 +42,7 @@ def open_shard(store: Store, manifest: Manifest, step: Step) -> ResponseShard | 
 class ShardRunner:
     def __init__(self, store: Store, manifest: Manifest, step: Step) -> None:
         self._store, self._manifest, self._step = store, manifest, step
-        self._spec, self._shard = manifest.spec(step), open_shard(store, manifest, step)
-        self._context: int | None = self._spec.context_limit
+        self._spec = manifest.spec(step)
         self._engine: Engine | None = None
         self._closing = ExitStack()
         self._journal: Journal | None = None
@@ -60,6 +58,7 @@ class ShardRunner:
             every(HEARTBEAT_SECONDS, lambda: self._beat(attempt)),
             every(LOG_SECONDS, lambda: print(time.strftime("%X"), attempt.progress(), flush=True)),
         ):
+            self._shard = open_shard(self._store, self._manifest, self._step)
             with self._closing:
                 for keys, rows in self._shard.rounds():
                     self._complete(keys.unique(maintain_order=True), rows, attempt)
@@ -81,7 +80,7 @@ class ShardRunner:
                 raise
             print(f"The calls that failed before stay failed: {error}", flush=True)
         self._names.refuse_mixing()
-        finishes = Counter(row[_FINISH] for row in map(output.get, keys) if row)
+        finishes = Counter(row["finish"] for row in map(output.get, keys) if row)
         if finishes["failed"] == finishes.total() >= _FEWEST_TO_BLAME_THE_SERVER:
             raise _always_failing(output.joined(keys.to_frame())["text"][0], finishes.total())
         if finishes.total() < len(keys):
@@ -118,7 +117,7 @@ class ShardRunner:
                 if in_a_row:
                     yield raw_row(result)
                 elif self._names.admit(result.served):
-                    journal.append(*(row := raw_row(result, self._context)))
+                    journal.append(*(row := raw_row(result, self._spec.context_limit)))
                     yield row
                 if in_a_row == _MOST_FAILURES_IN_A_ROW:
                     hopeless = _always_failing(result.text, in_a_row)

@@ -17,6 +17,7 @@ _KEY = "refusal_audit"
 _BLANK = "0" * 64
 _TAIL_BYTES = 1 << 16  # the checksum is the last of the notes, and only the schema may follow it
 ROW_GROUP = 5000  # at most; a group is held in memory while it is encoded
+_ENCODING = {"compression": "zstd", "compression_level": 3, "use_dictionary": False}
 CHUNK = 1000  # rows whose text a worker holds at a time
 
 
@@ -35,7 +36,7 @@ def write_table(path: Path, rows: pl.DataFrame | Iterable[pl.DataFrame], **notes
     chunks = iter([rows] if isinstance(rows, pl.DataFrame) else rows)
     schema, count = (first := next(chunks)).clear().to_arrow().schema, 0
     with publishing(path) as draft, draft.open("w+b") as file:
-        with ParquetWriter(file, schema, compression="zstd", compression_level=3) as writer:
+        with ParquetWriter(file, schema, **_ENCODING) as writer:
             for chunk in chain([first], chunks):
                 for group in chunk.iter_slices(ROW_GROUP):
                     writer.write_table(group.rechunk().to_arrow())

@@ -13,6 +13,7 @@ from refusal_audit.store.manifest import Manifest, Step
 from refusal_audit.store.reuse import stored_rows
 from refusal_audit.store.schemas import RAW
 
+_COLUMNS = RAW.names()
 Round = tuple[pl.Series, Iterator[dict[str, Any]]]
 """Requests that wait for none of each other: their keys, and the rows to make them from, read on demand."""
 
@@ -39,13 +40,13 @@ class RawOutput:
         """Take the stored rows with these keys, in one pass over the store. Returns the keys with none."""
         chunks = stored_rows(self._store, self._shard, keys, self._spec, failed=failed)
         self.add(row for chunk in chunks for row in chunk.iter_rows())
-        return {key for key in keys if self.get(key) is None}
+        return {key for key in keys if not self.get(key)}
 
-    def get(self, key: bytes) -> Any:
+    def get(self, key: bytes) -> dict[str, Any] | None:
         found = self._scratch.execute("SELECT row FROM raw WHERE key = ?", [key]).fetchone()
-        return found and pickle.loads(found[0])
+        return dict(zip(_COLUMNS, pickle.loads(found[0]), strict=True)) if found else None
 
     def joined(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Those of the rows whose `key` has output, with the RAW columns."""
-        raw = pl.DataFrame(list(filter(None, map(self.get, rows["key"].unique()))), RAW, orient="row")
+        raw = pl.DataFrame(list(filter(None, map(self.get, rows["key"].unique()))), RAW)
         return rows.join(raw, on="key", maintain_order="left")

@@ -1,6 +1,6 @@
 """The columns of the stored tables. docs/results.md describes them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -71,9 +71,9 @@ def conform(frame: Frame, schema: pl.Schema) -> Frame:
     return frame.with_columns(absent).select(schema.names()).cast(schema)
 
 
-def in_chunks(rows: Iterable[Sequence[Any]], schema: pl.Schema, size: int = CHUNK) -> Iterator[pl.DataFrame]:
+def in_chunks(rows: Iterable[Any], schema: pl.Schema) -> Iterator[pl.DataFrame]:
     rows = iter(rows)
-    while chunk := list(islice(rows, size)):
+    while chunk := list(islice(rows, CHUNK)):
         yield pl.DataFrame(chunk, schema=schema, orient="row")
 
 
