@@ -75,6 +75,14 @@ def test_a_partial_run_ranks_on_the_prompts_that_all_models_have(events, ranked)
     assert tables["undecided"].is_empty()
 
 
+def test_a_sampled_benchmark_is_shared_only_once_its_sample_is_whole():
+    done = [R, S, R, "not_sampled", "not_sampled", S]
+    models = {"a": {"j": done}, "b": {"j": [*done[:5], "pending"]}}
+    prompts = {"benchmark": ["small"] * 2 + ["large"] * 4}
+    shared = tables_of(models, prompts=prompts, partial=True)["shared_rates"]
+    assert set(shared.select("benchmark", "n_prompts").rows()) == {("small", 2), ("all", 2), ("macro", 2)}
+
+
 def test_a_smaller_sample_of_one_benchmark_does_not_reverse_a_comparison():
     for size in (20_000, 500):
         models = {
