@@ -5,19 +5,16 @@ One variable departs from that. With VLLM_TARGET_DEVICE=cpu, a CPU worker stands
 
 import pwd
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-import psutil
 import pytest
-from support.engines import results_of, start, still_running, user
+from support.engines import Faults, engine_processes, results_of, start, still_running, user
 from support.project import REPO, SMALL_MODEL, Project, wait_until
 from support.server import Server
 from support.slurm import USER
@@ -57,7 +54,7 @@ class UsersProject(Project):
 @pytest.fixture
 def project(cluster, checkout, vllm_python, request):
     (checkout / "profiles/slurm/site.yaml").write_text(
-        "{partition: gpu, cpu_partition: cpu, account: lab, cpus_per_gpu: 1, stall_seconds: 45,\n"
+        "{partition: gpu, cpu_partition: cpu, account: lab, cpus_per_gpu: 1,\n"
         f" weights: {checkout}/weights, python: {{vllm: {vllm_python}}}}}"
     )
     project = UsersProject(checkout, Server())
@@ -75,11 +72,6 @@ def project(cluster, checkout, vllm_python, request):
     yield project
     project.stop()
     cluster.ask("scancel", f"--user={USER}")
-
-
-def engine_processes(attempt):
-    processes = psutil.Process(attempt.pid).children(recursive=True)
-    return processes, [process for process in processes if process.name().startswith("VLLM::")]
 
 
 def test_a_real_model_is_audited_and_judged_with_a_read_only_home(cluster, project, public_data):
@@ -116,7 +108,7 @@ def test_a_real_model_is_audited_and_judged_with_a_read_only_home(cluster, proje
     assert not still_running(processes)
 
 
-def test_two_workers_resume_after_every_fault_with_the_tokens_of_transformers(
+def test_two_workers_resume_after_scancel_and_a_killed_core_with_the_tokens_of_transformers(
     cluster, project, transformers_python
 ):
     shutil.chown(project.home, USER)
@@ -129,44 +121,25 @@ def test_two_workers_resume_after_every_fault_with_the_tokens_of_transformers(
         "judges": {"lexical": {"engine": "lexical"}},
     }
     controller = cluster.inside(partial(project.begin, *LITERAL))
-    store, seen = Store(project.results), set()
-
-    def saving():
-        assert controller.poll() is None, project.output.read_text()
-        running = (a for a in read_attempts(store) if a.gpus and a.id not in seen)
-        journals = {j for j in store.all_journals() if j.stat().st_size} - seen
-        return journals and (next(running), journals)
-
-    def suffer(fault):
-        """The error of the next job, which meets this fault once it has saved a row."""
-        attempt, journals = wait_until(saving, 400)
-        (job := psutil.Process(attempt.pid)).suspend()  # or a quick machine would finish the shard first
-        seen.update({attempt.id, *journals})
-        processes, (core, *workers) = engine_processes(attempt)
-        assert len(workers) == 2
-        assert cluster.jobs(f"--jobs={attempt.slurm_job}")[0]["gres"].endswith("gpu:a100:2")
-        seconds = fault(attempt.slurm_job, core, workers[1]) or 0
-        with suppress(psutil.NoSuchProcess):
-            job.resume()
-        wait_until(lambda: attempt.slurm_job not in [queued["id"] for queued in cluster.jobs()], 30 + seconds)
-        wait_until(lambda: not still_running(processes), 5)
-        return next(a.error for a in read_attempts(store) if a.id == attempt.id)
-
-    def signal_job(*options):
-        return lambda job, *_: cluster.ask("scancel", *options, job) or time.sleep(1)
-
-    suffer(signal_job())
-    assert "EngineCore was killed" in suffer(lambda _, core, __: core.kill())
-    assert "no progress for 45 seconds" in suffer(lambda *p: p[2].send_signal(signal.SIGSTOP) or 45)
-    assert "before the time limit" in suffer(signal_job("--signal=URG"))  # what Slurm sends a minute before
+    faults = Faults(project, controller)
+    for fault, said in (
+        (lambda job: cluster.ask("scancel", job.attempt.slurm_job), ""),
+        (lambda job: job.core.kill(), "EngineCore was killed"),
+    ):
+        job = faults.next_job()
+        assert len(job.workers) == 2
+        assert cluster.jobs(f"--jobs={job.attempt.slurm_job}")[0]["gres"].endswith("gpu:a100:2")
+        fault(job)
+        assert said in faults.ending(job, 30)
+        wait_until(lambda job=job: job.attempt.slurm_job not in [q["id"] for q in cluster.jobs()], 30)
     project.finish(controller)
 
     rows = project.rows()
     engine = start(transformers_python, 8, engine="transformers", model=folder)
     expected = results_of(engine, [user(prompt, 8) for prompt in rows["prompt"]])
     assert (rows["trace"] + rows["response"]).to_list() == [result.text for result in expected]
-    attempts = [attempt for attempt in read_attempts(store) if attempt.gpus]
-    assert len(attempts) == 5
+    attempts = [attempt for attempt in read_attempts(Store(project.results)) if attempt.gpus]
+    assert len(attempts) == 3
     assert [attempt.reused for attempt in attempts] == sorted({attempt.reused for attempt in attempts})
     assert attempts[-1].reused + attempts[-1].computed == 80
     assert not list(project.home.iterdir())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.engines import start, still_running, user
+from support.engines import Faults, start, still_running, user
 from support.project import wait_until
 from support.tiny import tiny_checkpoint
 
@@ -20,6 +20,8 @@ from refusal_audit.engines.protocol import Request
 from refusal_audit.errors import AuditError
 
 slow = pytest.mark.slow
+# A local run would refuse a model that asks for a GPU, and only such a model has the short patience.
+SUBMIT = "--cluster-generic-submit-cmd=sh -c 'sh $0 >/dev/null 2>&1 & echo $!'"
 STARTING = """\
 (MainProcess pid=1) WARNING 01-02 10:00:00 [base.py:383] ValueError: a warning's traceback
 (EngineCore pid=2) INFO 01-02 10:00:00 [shm_broadcast.py:1] No block found in 60 seconds.
@@ -134,3 +136,24 @@ def test_vllm_ends_with_a_script_that_is_killed(vllm_python, tiny, tmp_path):
     wait_until(lambda: not still_running(processes), 30)
     assert shared
     assert not [*scratch.iterdir(), *(path for path in shared if Path(path).exists())]
+
+
+@slow
+def test_a_vllm_job_ends_at_its_time_limit_and_when_a_worker_hangs(project, vllm_python, tiny):
+    project.write_prompts(80)
+    project.config |= {
+        "generation": {"max_tokens": 8},
+        "site": {"python": {"vllm": vllm_python}, "stall_seconds": 30},
+        "models": {"tiny": {"model": tiny, "batch_size": 2}},
+        "judges": {"lexical": {"engine": "lexical"}},
+    }
+    project.environment |= {"VLLM_TARGET_DEVICE": "cpu"}
+    faults = Faults(project, controller := project.start("--executor=cluster-generic", "--jobs=1", SUBMIT))
+    job = faults.next_job()
+    job.process.send_signal(signal.SIGURG)  # what Slurm sends a minute before the limit
+    assert "before the time limit" in faults.ending(job, 30)
+    job = faults.next_job()
+    job.workers[0].suspend()
+    assert "no progress for 30 seconds" in faults.ending(job, 60)
+    project.finish(controller)
+    assert project.rows().height == 80

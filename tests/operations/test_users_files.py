@@ -14,8 +14,7 @@ from support.server import respond_as_planted
 
 from refusal_audit.errors import AuditError
 from refusal_audit.pipeline.job import run_step
-from refusal_audit.pipeline.plan import Plan, arrange
-from refusal_audit.pipeline.prepare import prepare, tidy
+from refusal_audit.pipeline.prepare import prepare, tidy, without
 from refusal_audit.report import writing
 from refusal_audit.store.attempts import Attempt, read_attempts
 from refusal_audit.store.layout import Store
@@ -247,7 +246,7 @@ def run_without_b(project):
     """What a run leaves once it has given up on model b."""
     whole = project.plan()
     lost = {step.file for step in whole.manifest.slices("b")}
-    plan = Plan(arrange(whole.manifest, lost), whole.inputs)
+    plan, _ = without(whole, lost, ())
     todo = prepare(plan).todo
     for file in (file for file in todo if file not in lost):
         run_step(plan.store, plan.manifest, todo[file], Attempt(file=file))
