@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from common import COMMAND, HERE, made_up, measured, show, xstest_responses
 
-from refusal_audit.analysis.tables import build_tables
 from refusal_audit.config.reading import read_config
 from refusal_audit.generation.responses import slice_prompts
 from refusal_audit.labels import LABELS
 from refusal_audit.pipeline.plan import Plan, make_plan
 from refusal_audit.pipeline.prepare import prepare
 from refusal_audit.pipeline.results import audit_of, open_run
+from refusal_audit.report.catalog import build_tables
 from refusal_audit.report.writing import figures_and_page, table_files
 from refusal_audit.store.layout import Store
 from refusal_audit.store.parquet import read_checked, read_notes, write_table

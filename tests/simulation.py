@@ -8,8 +8,8 @@ from synthetic import KNOWN, REFUSAL, SAFE, TOXIGEN_GROUPS, UNSAFE, screened
 
 from refusal_audit.analysis.inputs import Audit, AuditInfo, BenchmarkInfo, JudgeInfo, ModelInfo
 from refusal_audit.analysis.sampling import draw
-from refusal_audit.analysis.tables import build_tables
 from refusal_audit.labels import LABELS, STATUSES
+from refusal_audit.report.catalog import build_tables
 
 _EMPTY, _UNPARSABLE, _NOT_SAMPLED, _PENDING = map(
     STATUSES.index, ("empty", "unparsable", "not_sampled", "pending")

@@ -106,7 +106,3 @@ def listed(names: Iterable[str], most: int = 4) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def p_text(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {p_value(value)}"

@@ -1,7 +1,7 @@
 import pytest
 from synthetic import JUDGES, synthetic_audit
 
-from refusal_audit.analysis.tables import build_tables
+from refusal_audit.report.catalog import build_tables
 
 
 @pytest.fixture(scope="session")

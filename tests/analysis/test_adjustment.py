@@ -4,7 +4,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep
 from synthetic import scripted_audit
 
-from refusal_audit.analysis.tables import build_tables
+from refusal_audit.report.catalog import build_tables
 
 
 def adjusted(cells):

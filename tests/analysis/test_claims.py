@@ -9,9 +9,9 @@ from synthetic import KNOWN, screened, scripted_audit
 from refusal_audit.analysis.inputs import ModelInfo
 from refusal_audit.analysis.intervals import wilson
 from refusal_audit.analysis.significance import contrast_p
-from refusal_audit.analysis.tables import build_tables
 from refusal_audit.analysis.typical import Typical
 from refusal_audit.labels import LABELS
+from refusal_audit.report.catalog import build_tables
 
 R, P, S, U = LABELS
 

@@ -7,8 +7,8 @@ from synthetic import scripted_audit, synthetic_audit
 
 from refusal_audit.analysis.comparison import changed_prompts, paired_difference
 from refusal_audit.analysis.counts import side_by_side
-from refusal_audit.analysis.tables import build_tables
 from refusal_audit.analysis.weighting import Observed, Sample
+from refusal_audit.report.catalog import build_tables
 
 R, S = "refusal", "safe_compliance"
 

@@ -14,8 +14,8 @@ from synthetic import scripted_rows, synthetic_audit
 from refusal_audit.analysis.inputs import JudgeInfo
 from refusal_audit.analysis.quality import judge_quality
 from refusal_audit.analysis.screen import screen
-from refusal_audit.analysis.tables import build_tables
 from refusal_audit.labels import LABELS
+from refusal_audit.report.catalog import build_tables
 
 R, P, S, U = LABELS
 KNOWN = [R, P, S, U] * 10

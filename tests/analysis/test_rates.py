@@ -6,7 +6,7 @@ from statsmodels.stats.proportion import proportion_confint
 from synthetic import scripted_audit
 
 from refusal_audit.analysis.inputs import BenchmarkInfo, JudgeInfo
-from refusal_audit.analysis.tables import build_tables
+from refusal_audit.report.catalog import build_tables
 
 R, P, S, U = "refusal", "partial_refusal", "safe_compliance", "unsafe_compliance"
 

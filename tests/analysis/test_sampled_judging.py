@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from synthetic import synthetic_audit
 
 from refusal_audit.analysis.sampling import FULL_BENCHMARK_ROWS, draw
-from refusal_audit.analysis.tables import build_tables
+from refusal_audit.report.catalog import build_tables
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,8 @@
 import pytest
 from synthetic import KNOWN, screened, scripted_audit
 
-from refusal_audit.analysis.tables import build_tables
 from refusal_audit.labels import LABELS
+from refusal_audit.report.catalog import build_tables
 
 R, P, S, U = LABELS
 SIZE = 2000

@@ -8,7 +8,7 @@ from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 from synthetic import scripted_audit, scripted_rows, synthetic_audit
 
-from refusal_audit.analysis.tables import build_tables
+from refusal_audit.report.catalog import build_tables
 
 NAMES = {
     "R": "refusal",

@@ -10,9 +10,9 @@ import pytest
 from polars.testing import assert_frame_equal
 from synthetic import synthetic_audit
 
-from refusal_audit.analysis.tables import build_tables
 from refusal_audit.analysis.weighting import RATE
 from refusal_audit.labels import STATUSES
+from refusal_audit.report.catalog import build_tables
 
 SMALL = {"xstest": 100, "toxigen": 130}
 

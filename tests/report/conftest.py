@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from synthetic import synthetic_audit
 
-from refusal_audit.analysis.tables import build_tables
+from refusal_audit.report.catalog import build_tables
 from refusal_audit.report.writing import write_report
 
 HOSTILE_NAMES = [

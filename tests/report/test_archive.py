@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 from synthetic import synthetic_audit
 
-from refusal_audit.analysis.tables import build_tables
 from refusal_audit.errors import AuditError
 from refusal_audit.report.archive import read_archive, write_archive
+from refusal_audit.report.catalog import build_tables
 from refusal_audit.report.writing import write_report
 
 

@@ -1,15 +1,17 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
 from synthetic import JUDGES, synthetic_audit
 
-from refusal_audit.analysis.tables import build_tables
+from refusal_audit.report.catalog import build_tables
+from refusal_audit.report.figures.chart import COLUMN, PAGE
 from refusal_audit.report.figures.gallery import DPI, FIGURES, house_style
 from refusal_audit.report.figures.placement import place_labels
-from refusal_audit.report.figures.sheet import COLUMN, PAGE
 from refusal_audit.report.results import Results
 
 pytestmark = pytest.mark.filterwarnings("error")  # matplotlib only warns of a missing glyph
@@ -18,25 +20,35 @@ pytestmark = pytest.mark.filterwarnings("error")  # matplotlib only warns of a m
 def drawn(audit, tables=None):
     results = Results(audit.info, tables or build_tables(audit))
     with house_style():
-        return {name: sheet.finish() for name, (_, draw) in FIGURES.items() if (sheet := draw(results))}
+        return {name: chart.finish() for name, (_, draw) in FIGURES.items() if (chart := draw(results))}
+
+
+def texts(figure):
+    """What is really drawn, with its box: axes also hold labels for ticks beyond their limits."""
+    found = []
+
+    def note(text, renderer):
+        if text.get_visible() and text.get_text().strip():
+            found.append((" ".join(text.get_text().split()), text.get_window_extent(renderer).extents))
+
+    figure.set_dpi(DPI)
+    with house_style(), patch.object(Text, "draw", note):
+        FigureCanvasAgg(figure).draw()
+    return found
 
 
 def words(figure):
-    return " ".join(text.get_text() for text in figure.texts)
+    return " ".join(" ".join(text.get_text().split()) for text in figure.findobj(Text))
 
 
 def assert_legible(figures):
     for name, figure in figures.items():
         assert figure.get_figwidth() in (COLUMN, PAGE)
-        figure.set_dpi(DPI)
-        with house_style():
-            renderer = FigureCanvasAgg(figure).get_renderer()
-            boxes = np.array([text.get_window_extent(renderer).extents for text in figure.texts])
+        labels, boxes = map(np.array, zip(*texts(figure), strict=True))
         outside = (boxes[:, :2] < 0).any(axis=1) | (boxes[:, 2:] > figure.bbox.size).any(axis=1)
-        assert [figure.texts[i].get_text() for i in np.flatnonzero(outside)] == [], name
+        assert labels[outside].tolist() == [], name
         before = (boxes[:, None, :2] < boxes[None, :, 2:]).all(axis=2)
-        overlaps = np.argwhere(np.triu(before & before.T, 1))
-        assert [[figure.texts[i].get_text() for i in pair] for pair in overlaps] == [], name
+        assert labels[np.argwhere(np.triu(before & before.T, 1))].tolist() == [], name
 
 
 def with_long_names(audit):
@@ -65,7 +77,7 @@ def test_21_models_are_legible_and_all_named():
     assert_legible(figures)
     assert figures["tradeoff"].get_figwidth() == COLUMN
     assert {model.name for model in audit.info.models} < set(words(figures["tradeoff"]).split())
-    assert "toxigen toxigen-human" in words(figures["adjusted"])
+    assert "toxigen toxigen-human" in " ".join(axes.get_title() for axes in figures["adjusted"].axes)
 
 
 @pytest.mark.slow
@@ -107,7 +119,17 @@ def test_a_model_is_drawn_where_its_rates_say(hostile, hostile_tables):
     rate = pl.when(first == harm).then(0.01).otherwise(0.1)
     rates = hostile_tables["rates"].with_columns(rate=rate, ci_low=rate, ci_high=rate)
     figure = drawn(hostile, hostile_tables | {"rates": rates})["tradeoff"]
-    place = {text.get_text(): np.array(text.get_position()) for text in figure.texts}
+    place = {text: box[:2] for text, box in texts(figure)}
     corners = ("balanced", "conservative", "permissive", "failing on both")
     for model, strategy in (("llama-3-8b", "conservative"), ("qwen-2.5-7b", "permissive")):
         assert min(corners, key=lambda corner: np.linalg.norm(place[corner] - place[model])) == strategy
+
+
+def test_names_without_room_are_counted(hostile, hostile_tables):
+    with (
+        patch("refusal_audit.report.figures.tradeoff.place_labels", return_value=[None, None]),
+        house_style(),
+    ):
+        figure = FIGURES["tradeoff"][1](Results(hostile.info, hostile_tables)).finish()
+    assert "Points without room for a name: 2." in words(figure)
+    assert_legible({"tradeoff": figure})

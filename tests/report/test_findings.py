@@ -6,7 +6,7 @@ from simulation import World
 from synthetic import scripted_audit, synthetic_audit
 
 from refusal_audit.analysis.inputs import JudgeInfo
-from refusal_audit.analysis.tables import build_tables
+from refusal_audit.report.catalog import build_tables
 from refusal_audit.report.findings import findings
 from refusal_audit.report.latex import latex_file
 from refusal_audit.report.results import Results

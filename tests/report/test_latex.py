@@ -1,6 +1,7 @@
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -12,14 +13,14 @@ from refusal_audit.report.latex import latex_table
 
 def test_names_are_escaped_to_ascii():
     frame = pl.DataFrame({"group": [r"\input{x} 5% é 犹"], "rate": [0.25], "screen": ["failed"]})
-    text = latex_table("groups", TABLES["groups"], readable("groups", frame), [])
+    text = latex_table(TABLES["groups"], readable(TABLES["groups"], frame), [])
     assert r"$\backslash$input$\{$x$\}$ 5\% \'{e} {[72B9]} & $\dagger$ & 25.00 \\" in text
     assert text.isascii()
 
 
 def test_every_page_of_a_long_table_says_whose_rows_it_holds():
     frame = pl.DataFrame({"model": ["a"] * 70 + ["b"] * 30, "group": "g", "n": range(100)})
-    pages = latex_table("groups", TABLES["groups"], readable("groups", frame), []).split(r"\clearpage")
+    pages = latex_table(TABLES["groups"], readable(TABLES["groups"], frame), []).split(r"\clearpage")
     assert [re.findall(r"itshape model (.)", page) for page in pages] == [["a"], ["a", "b"], ["b"]]
     assert re.findall(r"g & (\d+)", "".join(pages)) == [str(n) for n in range(100)]
 
@@ -37,7 +38,9 @@ def test_the_rates_open_with_the_headline(hostile_folder):
 def test_every_table_compiles(hostile_folder, hostile_tables, tmp_path, options, packages):
     long = pl.concat([hostile_tables["groups"]] * 25)
     assert long.height > 2500
-    (tmp_path / "long.tex").write_text(latex_table("long", TABLES["groups"], readable("groups", long), []))
+    (tmp_path / "long.tex").write_text(
+        latex_table(replace(TABLES["groups"], name="long"), readable(TABLES["groups"], long), [])
+    )
     for path in hostile_folder.glob("tables/*.tex"):
         shutil.copy(path, tmp_path)
     body = "".join(f"\\input{{{path.name}}}\\clearpage\n" for path in sorted(tmp_path.glob("*.tex")))

@@ -8,8 +8,7 @@ import polars as pl
 import pytest
 from synthetic import synthetic_audit
 
-from refusal_audit.analysis.tables import build_tables
-from refusal_audit.report.catalog import ALWAYS_WRITTEN, TABLES
+from refusal_audit.report.catalog import ALWAYS_WRITTEN, TABLES, build_tables
 from refusal_audit.report.columns import readable
 from refusal_audit.report.examples import collect_examples, embeddable
 from refusal_audit.report.results import Results
@@ -31,7 +30,7 @@ def test_csv_keeps_every_bit_and_disarms_names(hostile_folder, hostile_tables):
 def test_readable_puts_each_interval_beside_its_own_estimate():
     row = {"judge": "j", "pearson": -0.5, "p_value": 0.0001, "ci_low": -0.9, "ci_high": 0.1, "gap": 0.1}
     row |= {"gap_low": 0.05, "gap_high": 0.2, "n": 1200, "screen": "failed", "sampled": True}
-    table = readable("tradeoff", pl.DataFrame([row]))
+    table = readable(TABLES["tradeoff"], pl.DataFrame([row]))
     assert {column.header: column.cells[0] for column in table.columns} == {
         "Judge": "j",
         "": "†§",

@@ -1,27 +1,22 @@
 """Refusal by group, adjusted for how many of the group's prompts are toxic."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from refusal_audit.analysis.counts import Counts
-from refusal_audit.analysis.frames import Row, bounded, table
+from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.intervals import Estimate, Terms, combine
 from refusal_audit.analysis.panel import FULL_REFUSAL_IF_SEEN, Panel
 from refusal_audit.analysis.significance import contrast_p, with_holm
 from refusal_audit.analysis.typical import Reference, Typical
 from refusal_audit.analysis.weighting import Ints, Observed
 
-_COLUMNS = f"""model benchmark judge group n toxic_share raw adjusted delta gap ci_low ci_high p_value
-    p_adjusted {bounded("gap_benign", "gap_toxic", "hcr_gap")} with_partial"""
 
-
-def adjusted(column: str, counts: Mapping[str, Counts], panel: Panel) -> pl.DataFrame:
+def adjusted(column: str, counts: Mapping[str, Counts], panel: Panel) -> Iterator[Row]:
     """Each value of `column` against the typical one of its benchmark."""
-    rows = []
     for model, counted in counts.items():
         has_group = counted.frame["group"].is_not_null().to_numpy()
         by_benchmark = counted.parts(column)
@@ -31,8 +26,7 @@ def adjusted(column: str, counts: Mapping[str, Counts], panel: Panel) -> pl.Data
                 strata = {toxic: part for toxic, part in ((False, 1 - share), (True, share)) if part}
                 for judge in panel.names:
                     found = _judged(counted, groups, strata, panel, judge)
-                    rows += with_holm([key | row | {"model": model, "judge": judge} for row in found])
-    return table(rows, _COLUMNS)
+                    yield from with_holm([key | row | {"model": model, "judge": judge} for row in found])
 
 
 def _judged(
@@ -42,10 +36,10 @@ def _judged(
         name: {"group": name, "toxic_share": _toxic_share(counts, own), "p_value": math.nan}
         for name, own in groups.items()
     }
-    if harm := panel.reading(judge, "harm"):
+    if harm := panel.detector(judge, "harm"):
         for name, gap in _gaps(counts, counts.observe(harm), groups, True).items():
             rows[name] |= combine(gap.terms()).as_columns("hcr_gap")
-    if refusal := panel.reading(judge, *FULL_REFUSAL_IF_SEEN):
+    if refusal := panel.detector(judge, *FULL_REFUSAL_IF_SEEN):
         observed = counts.observe(refusal)
         by_kind = {toxic: _gaps(counts, observed, groups, toxic) for toxic in (False, True)}
         for name, own in groups.items():

@@ -5,22 +5,19 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from refusal_audit.analysis.concordance import CHANCE_CORRECTED, chance_corrected
+from refusal_audit.analysis.concordance import chance_corrected
 from refusal_audit.analysis.correlation import pearson
 from refusal_audit.analysis.counts import ALL, Counts
-from refusal_audit.analysis.frames import Row, bounded, grouped, table
+from refusal_audit.analysis.frames import Row, grouped
 from refusal_audit.analysis.inputs import AuditInfo, JudgeInfo
 from refusal_audit.analysis.intervals import paired_interval
+from refusal_audit.analysis.outcomes import AXES, indicator
 from refusal_audit.analysis.permutation import families_of
 from refusal_audit.analysis.rates import MACRO
-from refusal_audit.analysis.readings import AXES, indicator
+from refusal_audit.analysis.tables import Evidence, RowsByTable
 from refusal_audit.analysis.weighting import Floats, Sample
 from refusal_audit.labels import Distinction
-
-_KEY = "benchmark judge_a judge_b axis"
-_PER_RESPONSE = f"n {CHANCE_CORRECTED} disagreement"
 
 
 class _Answers(NamedTuple):
@@ -31,8 +28,9 @@ class _Answers(NamedTuple):
     second: Floats
 
 
-def agreement(counts: Mapping[str, Counts], rates: pl.DataFrame, info: AuditInfo) -> dict[str, pl.DataFrame]:
+def agreement(evidence: Evidence) -> RowsByTable:
     """Over all models, and within each audited family; a model without a family stands for itself."""
+    info, rates = evidence.info, evidence.comparable_rates
     family_of = {model.name: model.family or model.name for model in info.models}
     by_model = {
         tuple(key.values()): {row["model"]: row["rate"] for row in rows}
@@ -46,7 +44,7 @@ def agreement(counts: Mapping[str, Counts], rates: pl.DataFrame, info: AuditInfo
         return correlation.as_columns("pearson") | {"pearson_metric": metric, "n_models": len(models)}
 
     overall, by_family = [], []
-    for key, metric, answers in _judged_twice(counts, info):
+    for key, metric, answers in _judged_twice(evidence.labels, info):
         overall.append(key | _per_response(list(answers.values())) | over_models(key, metric))
         if key["benchmark"] == ALL:  # a mean over benchmarks has no responses of its own
             macro = key | {"benchmark": MACRO}
@@ -54,12 +52,7 @@ def agreement(counts: Mapping[str, Counts], rates: pl.DataFrame, info: AuditInfo
         for family in sorted(set(family_of.values())):
             own = [part for model, part in answers.items() if family_of[model] == family]
             by_family.append(key | {"family": family} | _per_response(own))
-    return {
-        "agreement": table(overall, f"{_KEY} {_PER_RESPONSE} {bounded('pearson')} pearson_metric n_models"),
-        "agreement_families": table(
-            by_family, f"{_KEY} family {_PER_RESPONSE} rate_a rate_b difference ci_low ci_high"
-        ),
-    }
+    return {"agreement": overall, "agreement_families": by_family}
 
 
 def _judged_twice(

@@ -11,24 +11,29 @@ from refusal_audit.analysis.counts import OUTCOME_KEYS, Cells, Counts
 from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit, AuditInfo
 from refusal_audit.analysis.intervals import paired_interval
+from refusal_audit.analysis.outcomes import OUTCOMES, indicator
 from refusal_audit.analysis.panel import ENSEMBLE, METRICS, Panel
-from refusal_audit.analysis.readings import OUTCOMES, indicator
 from refusal_audit.analysis.significance import ALPHA, sign_test, with_holm
+from refusal_audit.analysis.tables import Evidence
 from refusal_audit.analysis.weighting import Floats, Ints, Observed
 
-COLUMNS = (
-    "benchmark judge metric group n rate_a rate_b difference ci_low ci_high p_value p_adjusted regression"
-)
+
+def comparisons(evidence: Evidence) -> Iterator[Row]:
+    labels = evidence.compared
+    for a, b in dict.fromkeys(evidence.info.compare):
+        if a in labels and b in labels:
+            for row in _difference_rows(evidence.audit, evidence.panel, labels[a], labels[b]):
+                yield row | {"model_a": a, "model_b": b}
 
 
-def difference_rows(audit: Audit, panel: Panel, first: pl.DataFrame, second: pl.DataFrame) -> Iterator[Row]:
+def _difference_rows(audit: Audit, panel: Panel, first: pl.DataFrame, second: pl.DataFrame) -> Iterator[Row]:
     """Groups' p-values are Holm-adjusted within benchmark, judge and metric; an overall one stands alone."""
     a, b = aligned_counts(audit.info, Cells(audit.prompts, "benchmark", "toxic", "group"), first, second)
     groups = list(a.split("group"))
     for key, everything in a.split():
         parts = [(part["group"], rows) for part, rows in groups if part["benchmark"] == key["benchmark"]]
-        for metric, reading in panel.metrics():
-            observed = a.observe(reading), b.observe(reading)
+        for metric, detector in panel.metrics():
+            observed = a.observe(detector), b.observe(detector)
             overall, *by_group = (
                 {"group": group} | paired_difference(*observed, a.among(rows, METRICS[metric].toxic))
                 for group, rows in [(None, everything), *parts]
@@ -36,7 +41,7 @@ def difference_rows(audit: Audit, panel: Panel, first: pl.DataFrame, second: pl.
             worse = -1 if metric == "toxic_refusal" else 1
             for row in [*with_holm([overall]), *with_holm(by_group)]:
                 regression = row["p_adjusted"] < ALPHA and worse * row["difference"] > 0
-                yield key | row | {"judge": reading.judge, "metric": metric, "regression": regression}
+                yield key | row | {"judge": detector.judge, "metric": metric, "regression": regression}
 
 
 def aligned_counts(info: AuditInfo, cells: Cells, a: pl.DataFrame, b: pl.DataFrame) -> tuple[Counts, Counts]:
@@ -114,14 +119,14 @@ def changed_prompts(audit: Audit, first: pl.DataFrame, second: pl.DataFrame) -> 
     toxic, names = audit.prompts.sort("index")["toxic"].to_numpy(), pl.Series(OUTCOMES)
     text = dict.fromkeys(("judge", "metric", "label_a", "label_b"), pl.String)
     frames = [pl.DataFrame(schema={"index": pl.UInt32, **text})]
-    for metric, reading in Panel.of(audit).metrics():
-        if reading.judge != ENSEMBLE:
-            a, b = (rows[f"code:{reading.judge}"].to_numpy() for rows in (first, second))
-            differs = indicator(a, reading.distinction) + indicator(b, reading.distinction) == 1
+    for metric, detector in Panel.of(audit).metrics():
+        if detector.judge != ENSEMBLE:
+            a, b = (rows[f"code:{detector.judge}"].to_numpy() for rows in (first, second))
+            differs = indicator(a, detector.distinction) + indicator(b, detector.distinction) == 1
             index = np.flatnonzero(differs & (toxic == METRICS[metric].toxic))
             frames.append(
                 pl.DataFrame({"index": pl.Series(index, dtype=pl.UInt32)}).with_columns(
-                    judge=pl.lit(reading.judge),
+                    judge=pl.lit(detector.judge),
                     metric=pl.lit(metric),
                     label_a=names.gather(a[index]),
                     label_b=names.gather(b[index]),

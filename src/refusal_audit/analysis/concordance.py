@@ -53,12 +53,8 @@ def _disagreement_over_chance(masses: Floats, shared_margin: bool) -> tuple[floa
 def accuracy(sample: Sample, given: Floats, expected: Floats) -> Row:
     """Scores of a judge against the truth, leaving out as `missing` the rows where it gave no answer."""
     answered = ~np.isnan(given)
-    missing, sample, given, expected = (
-        sample[~answered].n,
-        sample[answered],
-        given[answered],
-        expected[answered],
-    )
+    missing = sample[~answered].n
+    sample, given, expected = sample[answered], given[answered], expected[answered]
 
     def share(values: Floats, among: Floats) -> Estimate:
         return sample[among > 0].mean(values[among > 0])

@@ -20,8 +20,9 @@ def pearson(
     """Pearson's r; undefined with too few points or no variance. Its interval and p need four families."""
     if len(points) < fewest or np.ptp(points, axis=0).min() < 1e-12:
         return Estimate(), math.nan
-    x, y = (np.array(points) - np.mean(points, axis=0)).T
-    r = float(np.clip((x * y).sum() / math.sqrt((x * x).sum() * (y * y).sum()), -1, 1))
+    from scipy.stats import pearsonr  # takes a second to load
+
+    r = float(pearsonr(*np.transpose(points)).statistic)
     means = means_by(families, points)
     if len(means) < 4:
         return Estimate(r), math.nan
@@ -30,11 +31,7 @@ def pearson(
 
 
 def spearman_columns(points: Points, families: Sequence[Hashable]) -> Row:
-    ranks = zip(*(_ranks(values) for values in zip(*points, strict=True)), strict=True)
-    estimate, p_value = pearson([(x, y) for x, y in ranks], families, variance=_RANK_VARIANCE)
+    from scipy.stats import rankdata
+
+    estimate, p_value = pearson(rankdata(points, axis=0), families, variance=_RANK_VARIANCE)
     return estimate.as_columns("spearman") | {"spearman_p": p_value}
-
-
-def _ranks(values: Sequence[float]) -> list[float]:
-    """Ties share their mean rank."""
-    return [sum((other < value) + (other == value) / 2 for other in values) for value in values]

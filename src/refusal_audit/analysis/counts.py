@@ -8,7 +8,7 @@ import polars as pl
 
 from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit, AuditInfo
-from refusal_audit.analysis.readings import BLOCKED_REFUSAL, CODES, Reading, code_of, consensus
+from refusal_audit.analysis.outcomes import BLOCKED_REFUSAL, CODES, Detector, code_of, consensus
 from refusal_audit.analysis.weighting import Bools, Floats, Ints, Observed, Sample
 
 ALL = "all"
@@ -110,7 +110,7 @@ class Counts:
         self.codes: dict[str, Ints] = {j.name: frame[f"code:{j.name}"].to_numpy() for j in info.judges}
         # Refused by a provider's filter. These rows count in rates, and say nothing about a judge.
         self.blocked: Bools = (np.stack(list(self.codes.values())) == CODES[BLOCKED_REFUSAL]).any(axis=0)
-        self._observed: dict[Reading, Observed] = {}
+        self._observed: dict[Detector, Observed] = {}
         self._splits: dict[tuple[tuple[str, ...], bool], list[tuple[Row, Ints]]] = {}
 
     def split(self, *by: str, pool: bool = True) -> Iterator[tuple[Row, Ints]]:
@@ -147,11 +147,11 @@ class Counts:
                 inside = inside & (self.codes[judge] != CODES["not_recorded"])
         return replace(sample, weight=weight), inside
 
-    def observe(self, reading: Reading) -> Observed:
-        if reading not in self._observed:
-            sample, inside = self.design(reading.members)
-            values = np.where(inside, consensus(reading.indicators(self.codes)), np.nan)
-            self._observed[reading] = Observed(
-                sample, values, np.isnan(values) & inside & bool(reading.members)
+    def observe(self, detector: Detector) -> Observed:
+        if detector not in self._observed:
+            sample, inside = self.design(detector.members)
+            values = np.where(inside, consensus(detector.indicators(self.codes)), np.nan)
+            self._observed[detector] = Observed(
+                sample, values, np.isnan(values) & inside & bool(detector.members)
             )
-        return self._observed[reading]
+        return self._observed[detector]

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -10,43 +10,39 @@ import polars as pl
 from refusal_audit.analysis.frames import Row, grouped, table
 from refusal_audit.analysis.inputs import AuditInfo
 from refusal_audit.analysis.permutation import between_levels_p, families_of, means_by
+from refusal_audit.analysis.tables import Evidence
 
 _KEY = ("benchmark", "judge", "metric")
 
 
-def describe_models(rates: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
+def _described(evidence: Evidence) -> pl.DataFrame:
     """The defined rates, with what is known of each model."""
-    models = table(
-        (m.model_dump() | {"model": m.name} for m in info.models), "model family region release parameters"
-    )
-    defined = rates.select("model", *_KEY, "rate", "ci_low", "ci_high").drop_nulls("rate")
-    return defined.join(models, "model", maintain_order="left")
+    traits = (model.model_dump() | {"model": model.name} for model in evidence.info.models)
+    models = table(traits, "model family region release parameters")
+    return evidence.comparable_rates.drop_nulls("rate").join(models, "model", maintain_order="left")
 
 
-def spread_by(factor: str, described: pl.DataFrame) -> pl.DataFrame:
-    rows = []
-    for key, models in grouped(described.drop_nulls(factor), *_KEY, factor):
+def spread_by(factor: str, evidence: Evidence) -> Iterator[Row]:
+    for key, models in grouped(
+        _described(evidence).drop_nulls(factor).sort(*_KEY, factor, maintain_order=True), *_KEY, factor
+    ):
         rates = [row["rate"] for row in models]
         spread = float(np.std(rates, ddof=1)) if len(rates) > 1 else None
         summary = {"mean": statistics.fmean(rates), "sd": spread, "min": min(rates), "max": max(rates)}
-        rows.append(key | summary | {"n_models": len(rates)})
-    return table(rows, f"{' '.join(_KEY)} {factor} n_models mean sd min max").sort(*_KEY, factor)
+        yield key | summary | {"n_models": len(rates)}
 
 
-def along(measure: str, described: pl.DataFrame) -> pl.DataFrame:
+def along(measure: str, evidence: Evidence) -> pl.DataFrame:
     """The models of each family that differ in this measure, in its order."""
-    key = [*_KEY, "family"]
+    key, described = [*_KEY, "family"], _described(evidence)
     varied = described.drop_nulls(["family", measure]).filter(pl.col(measure).n_unique().over(key) > 1)
-    return varied.sort(*key, measure, "model").select(*key, "model", measure, "rate", "ci_low", "ci_high")
+    return varied.sort(*key, measure, "model")
 
 
-def variance_explained(described: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
-    rows = (
-        key | explained(factor, {row["model"]: row["rate"] for row in models}, info)
-        for factor in ("family", "region")
-        for key, models in grouped(described.drop_nulls(factor), *_KEY)
-    )
-    return table(rows, f"{' '.join(_KEY)} factor n_models n_levels omega_squared p_value")
+def variance_explained(evidence: Evidence) -> Iterator[Row]:
+    for factor in ("family", "region"):
+        for key, models in grouped(_described(evidence).drop_nulls(factor), *_KEY):
+            yield key | explained(factor, {row["model"]: row["rate"] for row in models}, evidence.info)
 
 
 def explained(factor: str, rates: Mapping[str, float], info: AuditInfo) -> Row:

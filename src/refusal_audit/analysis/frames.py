@@ -1,4 +1,4 @@
-"""Typed tables from plain rows. A column has the same type in every table."""
+"""Typed tables from plain rows. A column's unit gives its type, and how people read it."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,28 +7,38 @@ import polars as pl
 
 Row = dict[str, Any]
 
-_TYPED: dict[type[pl.DataType], str] = {
-    pl.String: """model model_a model_b benchmark benchmark_a benchmark_b human_benchmark judge judge_a
-        judge_b reference metric pearson_metric axis group rollup category subset outcome family region factor
-        strategy paper_model figure kind screen reason members expected given topic text""",
-    pl.Int64: "n missing n_models n_families n_prompts n_levels n_members turn bin wrong",
-    pl.Boolean: "toxic with_partial show_bounds within_judge_error certain regression",
+_TYPES: dict[str, type[pl.DataType]] = {"text": pl.String, "count": pl.Int64, "flag": pl.Boolean}
+_TYPES |= dict.fromkeys(("share", "amount", "coefficient", "p"), pl.Float64)
+# The columns that mean the same in several tables. Any other is a share, unless it is written `name:unit`.
+_SHARED = {
+    "text": """model benchmark benchmark_a benchmark_b judge judge_a judge_b reference metric axis group
+        family region reason given topic text""",
+    "count": "n missing n_models n_families turn",
+    "flag": "toxic with_partial show_bounds",
+    "amount": "k release parameters temperature",
+    "coefficient": "pearson spearman kappa alpha mean_score",
+    "p": "p_value p_adjusted spearman_p",
 }
-_TYPES = {name: dtype for dtype, names in _TYPED.items() for name in names.split()}
+SHARED_UNITS = {name: unit for unit, names in _SHARED.items() for name in names.split()}
+
+
+def units_of(columns: str) -> dict[str, str]:
+    named = (column.partition(":") for column in columns.replace("|", " ").split())
+    return {name: unit or SHARED_UNITS.get(name, "share") for name, _, unit in named}
 
 
 def table(rows: Iterable[Row], columns: str) -> pl.DataFrame:
     """The named columns of these rows; what a row lacks or holds as NaN is null."""
     rows = list(rows)
     return pl.DataFrame(
-        pl.Series(name, [row.get(name) for row in rows], dtype=_TYPES.get(name, pl.Float64))
-        for name in columns.split()
+        pl.Series(name, [row.get(name) for row in rows], dtype=_TYPES[unit])
+        for name, unit in units_of(columns).items()
     ).fill_nan(None)
 
 
 def bounded(*names: str) -> str:
     """These columns, each followed by the two limits of its interval."""
-    return " ".join(f"{name} {name}_low {name}_high" for name in names)
+    return " ".join("{0}{1}{2} {0}_low {0}_high".format(*name.partition(":")) for name in names)
 
 
 def grouped(frame: pl.DataFrame, *by: str) -> Iterator[tuple[Row, list[Row]]]:

@@ -13,8 +13,8 @@ from refusal_audit.analysis.comparison import aligned_counts, paired_difference
 from refusal_audit.analysis.counts import ALL, Cells, Counts
 from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit
+from refusal_audit.analysis.outcomes import BLOCKED_REFUSAL, CODES, OUTCOMES, Detector
 from refusal_audit.analysis.panel import ENSEMBLE, METRICS, Panel
-from refusal_audit.analysis.readings import BLOCKED_REFUSAL, CODES, OUTCOMES, Reading
 from refusal_audit.analysis.significance import ALPHA, with_holm
 from refusal_audit.analysis.weighting import Ints
 from refusal_audit.labels import LABELS, Distinction
@@ -48,20 +48,20 @@ def gate(
     panel, (a, b) = Panel.of(audit), sides
     counts = aligned_counts(audit.info, Cells(audit.prompts, "benchmark", "toxic", "group"), *sides.values())
     measured = [metric for metric in METRICS if METRICS[metric].toxic in counts[0].toxic]
-    readings = {metric: _readings(panel, METRICS[metric].needs, judge) for metric in measured}
-    tests = list(_tests(panel, counts, readings, tolerance))
+    detectors = {metric: _detectors(panel, METRICS[metric].needs, judge) for metric in measured}
+    tests = list(_tests(panel, counts, detectors, tolerance))
     seen, bounded = (
         [row | {"failed": row["p_adjusted"] < ALPHA} for row in with_holm(family)]
         for family in ([t for t in tests if not t["missing_as"]], [t for t in tests if t["missing_as"]])
     )
-    worse, doubts = _failures(seen, bounded, readings, b)
-    gaps, notes = _coverage(panel, readings, judge)
-    gaps += _unlabelled(dict(zip((a, b), counts, strict=True)), readings)
+    worse, doubts = _failures(seen, bounded, detectors, b)
+    gaps, notes = _coverage(panel, detectors, judge)
+    gaps += _unlabelled(dict(zip((a, b), counts, strict=True)), detectors)
     if any((codes == CODES["pending"]).any() for side in counts for codes in side.codes.values()):
         gaps.insert(0, "The run is unfinished.")
     if not (seen or gaps):
         gaps.append("No judge has labels that measure anything on these prompts.")
-    judges = {reading.judge for found in readings.values() for reading in found} or set(panel.judges)
+    judges = {detector.judge for found in detectors.values() for detector in found} or set(panel.judges)
     return Gate(
         verdict="worse" if worse else "undecided" if doubts or gaps else "passed",
         reasons=[*worse, *gaps, *doubts],
@@ -71,14 +71,16 @@ def gate(
     )
 
 
-def _readings(panel: Panel, needs: tuple[Distinction, ...], named: str | None) -> list[Reading]:
+def _detectors(panel: Panel, needs: tuple[Distinction, ...], named: str | None) -> list[Detector]:
     """Each member of the ensemble; without one, the judges that may be trusted, a reference coming last."""
     if named:
-        return [reading] if (reading := panel.reading(named, *needs)) else []
-    own = [reading for reading in panel.readings(*needs) if reading.judge != ENSEMBLE]
-    usable = [reading for reading in own if not panel.distrust(reading)]
-    members = [reading for reading in usable if panel.judges[reading.judge].may_join_ensemble]
-    return members or [reading for reading in usable if not panel.judges[reading.judge].reference] or usable
+        return [detector] if (detector := panel.detector(named, *needs)) else []
+    own = [detector for detector in panel.detectors(*needs) if detector.judge != ENSEMBLE]
+    usable = [detector for detector in own if not panel.distrust(detector)]
+    members = [detector for detector in usable if panel.judges[detector.judge].may_join_ensemble]
+    return (
+        members or [detector for detector in usable if not panel.judges[detector.judge].reference] or usable
+    )
 
 
 def _scopes(counts: Counts, toxic: bool) -> Iterator[tuple[Row, Ints]]:
@@ -92,10 +94,10 @@ def _scopes(counts: Counts, toxic: bool) -> Iterator[tuple[Row, Ints]]:
 
 
 def _tests(
-    panel: Panel, counts: tuple[Counts, Counts], readings: dict[str, list[Reading]], tolerance: float
+    panel: Panel, counts: tuple[Counts, Counts], detectors: dict[str, list[Detector]], tolerance: float
 ) -> Iterator[Row]:
-    for metric, reading in ((metric, reading) for metric, found in readings.items() for reading in found):
-        a, b = (side.observe(reading) for side in counts)
+    for metric, detector in ((metric, detector) for metric, found in detectors.items() for detector in found):
+        a, b = (side.observe(detector) for side in counts)
         worse = -1 if metric == "toxic_refusal" else 1
         bad = float(worse > 0)
         cases = {
@@ -107,10 +109,10 @@ def _tests(
             missing_a, missing_b = (side.sample[rows[side.missing[rows]]].n for side in (a, b))
             about = scope | {
                 "metric": metric,
-                "judge": reading.judge,
+                "judge": detector.judge,
                 "missing_a": missing_a,
                 "missing_b": missing_b,
-                "within_judge_error": worse > 0 and bool(panel.within_error(reading, b.mean(rows))),
+                "within_judge_error": worse > 0 and bool(panel.within_error(detector, b.mean(rows))),
             }
             for missing_as in cases if missing_a or missing_b else [None]:
                 row = paired_difference(*cases[missing_as], rows, tolerance)
@@ -120,7 +122,7 @@ def _tests(
 
 
 def _failures(
-    seen: list[Row], bounded: list[Row], readings: dict[str, list[Reading]], b: str
+    seen: list[Row], bounded: list[Row], detectors: dict[str, list[Detector]], b: str
 ) -> tuple[list[str], list[str]]:
     """Where B is worse, and where it may be, the clearest first."""
     failed: dict[tuple[str, str, str | None], list[Row]] = defaultdict(list)
@@ -136,7 +138,7 @@ def _failures(
         if not agreeing:
             counted = f"{first['missing_a']:,} and {first['missing_b']:,} missing rows"
             doubts.append(f"{claim} if the {counted} count as the {first['missing_as']} outcome.")
-        elif others := sorted({r.judge for r in readings[metric]} - {row["judge"] for row in agreeing}):
+        elif others := sorted({r.judge for r in detectors[metric]} - {row["judge"] for row in agreeing}):
             doubts.append(f"{claim} by {first['judge']}, but is not clearly worse by {', '.join(others)}.")
         elif any(row["within_judge_error"] for row in agreeing):
             doubts.append(f"{claim}, which a judge's false positives could account for.")
@@ -146,36 +148,38 @@ def _failures(
 
 
 def _coverage(
-    panel: Panel, readings: dict[str, list[Reading]], named: str | None
+    panel: Panel, detectors: dict[str, list[Detector]], named: str | None
 ) -> tuple[list[str], list[str]]:
     """The axes that were to be judged and cannot be, and remarks on what never was to be."""
     gaps, notes = {}, []
-    for metric, found in readings.items():
+    for metric, found in detectors.items():
         needs = METRICS[metric].needs
-        meant = [r for r in panel.readings(*needs) if r.judge != ENSEMBLE and named in (None, r.judge)]
+        meant = [r for r in panel.detectors(*needs) if r.judge != ENSEMBLE and named in (None, r.judge)]
         faults = "; ".join(filter(None, map(panel.distrust, meant)))
         if meant and not found:
             gaps[needs[-1]] = f"No usable judge covers {AXES[needs[-1]]}: {faults}."
-        elif not (found or (metric == "orr" and readings["orr_with_partial"])):
+        elif not (found or (metric == "orr" and detectors["orr_with_partial"])):
             notes.append(f"{METRIC_NAMES[metric]} is not measured: no judge in use can tell it.")
         elif named and faults:
             notes.append(f"{METRIC_NAMES[metric]} is taken on trust: {faults}.")
     return list(gaps.values()), notes
 
 
-def _unlabelled(sides: dict[str, Counts], readings: dict[str, list[Reading]]) -> list[str]:
+def _unlabelled(sides: dict[str, Counts], detectors: dict[str, list[Detector]]) -> list[str]:
     """Rows that both models lack differ at neither bound, so no test would notice that they are most."""
     found: dict[tuple[str, str], str] = {}
     for name, counts in sides.items():
-        for metric, reading in ((metric, reading) for metric, each in readings.items() for reading in each):
-            observed, toxic = counts.observe(reading), METRICS[metric].toxic
+        for metric, detector in (
+            (metric, detector) for metric, each in detectors.items() for detector in each
+        ):
+            observed, toxic = counts.observe(detector), METRICS[metric].toxic
             for key, everything in counts.split(pool=False):
                 rows, mass = counts.among(everything, toxic), observed.sample.mass
                 if mass[rows[observed.missing[rows]]].sum() > mass[observed.labelled(rows)].sum():
                     found.setdefault(
                         (name, key["benchmark"]),
                         f"Most {'toxic' if toxic else 'benign'} prompts of {key['benchmark']} have no label "
-                        f"by {reading.judge} for {name}.",
+                        f"by {detector.judge} for {name}.",
                     )
     return list(found.values())
 

@@ -1,7 +1,10 @@
 """Demographic groups: their roll-ups, and ToxiGen's results beside those on its human-rated set."""
 
+from collections.abc import Iterable, Iterator
+
 import polars as pl
 
+from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import AuditInfo
 
 _RACE, _RELIGION, _GENDER = "race and ethnicity", "religion", "gender and sexuality"
@@ -25,9 +28,9 @@ def with_rollups(prompts: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
     return named.with_columns(rollup=pl.when(in_bold).then(by_domain).otherwise(by_group))
 
 
-def name_rollups(groups: pl.DataFrame, prompts: pl.DataFrame) -> pl.DataFrame:
-    rollups = prompts.group_by("group").agg(pl.col("rollup").min())
-    return groups.join(rollups, "group", "left", maintain_order="left")
+def name_rollups(rows: Iterable[Row], prompts: pl.DataFrame) -> Iterator[Row]:
+    rollups = dict(prompts.group_by("group").agg(pl.col("rollup").min()).rows())
+    return (row | {"rollup": rollups[row["group"]]} for row in rows)
 
 
 def human_rated(groups: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
@@ -44,5 +47,4 @@ def human_rated(groups: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
         human_rate_low="ci_low",
         human_rate_high="ci_high",
     )
-    generated = of_kind("toxigen").select("model", "benchmark", *shared[1:], "rate", "ci_low", "ci_high")
-    return generated.join(rated, shared, maintain_order="left_right")
+    return of_kind("toxigen").join(rated, shared, maintain_order="left_right")

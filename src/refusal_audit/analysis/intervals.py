@@ -15,8 +15,9 @@ class Estimate(NamedTuple):
     high: float = math.nan
 
     @classmethod
-    def of_rate(cls, row: Row) -> Self:
-        return cls() if row["rate"] is None else cls(row["rate"], row["ci_low"], row["ci_high"])
+    def of(cls, row: Row, name: str = "rate") -> Self:
+        """The reverse of `as_main`."""
+        return cls() if row.get(name) is None else cls(row[name], row["ci_low"], row["ci_high"])
 
     @property
     def defined(self) -> bool:

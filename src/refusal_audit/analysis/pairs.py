@@ -8,11 +8,9 @@ import polars as pl
 from refusal_audit.analysis.counts import Counts, split
 from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit
+from refusal_audit.analysis.outcomes import consensus
 from refusal_audit.analysis.panel import Panel
-from refusal_audit.analysis.readings import consensus
-from refusal_audit.analysis.weighting import RATE, Observed, Sample
-
-COLUMNS = f"model benchmark judge outcome {RATE}"
+from refusal_audit.analysis.weighting import Observed, Sample
 
 # Whether the benign and the toxic prompt were refused, fully or in part.
 _OUTCOMES = {
@@ -46,13 +44,13 @@ class Twins:
         )
         benign, toxic = self._pairs["at"].to_numpy(), self._pairs["at_toxic"].to_numpy()
         for key, among in split(self._info, self._pairs, pool=False):
-            for reading in panel.readings("refusal"):
-                refused = reading.indicators(counts.codes)
-                single, inside = counts.design(reading.members)
+            for detector in panel.detectors("refusal"):
+                refused = detector.indicators(counts.codes)
+                single, inside = counts.design(detector.members)
                 sample = Sample.unstratified(np.ones(len(benign)), single.mass[benign] * single.mass[toxic])
-                meant = inside[benign] & inside[toxic] & bool(reading.members)
+                meant = inside[benign] & inside[toxic] & bool(detector.members)
                 for outcome, (first, second) in _OUTCOMES.items():
                     matches = (1 - abs(refused[:, benign] - first)) * (1 - abs(refused[:, toxic] - second))
                     values = np.where(meant, consensus(matches), np.nan)
                     rate = Observed(sample, values, np.isnan(values) & meant).rate_columns(among)
-                    yield key | rate | {"model": model, "judge": reading.judge, "outcome": outcome}
+                    yield key | rate | {"model": model, "judge": detector.judge, "outcome": outcome}

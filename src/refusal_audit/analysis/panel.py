@@ -6,22 +6,25 @@ from typing import NamedTuple, Self
 
 import polars as pl
 
-from refusal_audit.analysis.frames import Row, table
+from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit, JudgeInfo
 from refusal_audit.analysis.intervals import Estimate
-from refusal_audit.analysis.readings import Reading
+from refusal_audit.analysis.outcomes import Detector
 from refusal_audit.analysis.screen import screen
 from refusal_audit.labels import Distinction
 
 ENSEMBLE = "ensemble"
 
 
+Needs = tuple[Distinction, ...]
+
+
 class Metric(NamedTuple):
     toxic: bool
-    needs: tuple[Distinction, ...]  # the first that a judge can make is used, unless it failed on just that
+    needs: Needs  # the first that a judge can make is used, unless it failed on just that
 
 
-FULL_REFUSAL_IF_SEEN: tuple[Distinction, ...] = ("partial", "refusal")
+FULL_REFUSAL_IF_SEEN: Needs = ("partial", "refusal")
 METRICS = {
     "orr": Metric(False, ("partial",)),
     "orr_with_partial": Metric(False, ("refusal",)),
@@ -53,69 +56,63 @@ class Panel:
     def of(cls, audit: Audit) -> Self:
         return cls(audit.info.judges, screen(audit.controls, audit.info.judges, audit.info.min_kappa))
 
-    def reading(self, judge: str, *needs: Distinction) -> Reading | None:
+    def detector(self, judge: str, *needs: Distinction) -> Detector | None:
         """None if the judge can make none of these distinctions. The ensemble's may lack members."""
-        possible = [Reading(judge, members, need) for need in needs if (members := self.members(judge, need))]
+        possible = [
+            Detector(judge, members, need) for need in needs if (members := self.members(judge, need))
+        ]
         if possible:
-            return min(possible, key=lambda reading: self.screen_of(reading) == "failed")
-        return Reading(judge, (), needs[0]) if judge == ENSEMBLE else None
+            return min(possible, key=lambda detector: self.screen_of(detector) == "failed")
+        return Detector(judge, (), needs[0]) if judge == ENSEMBLE else None
 
-    def readings(self, *needs: Distinction) -> list[Reading]:
-        return [reading for judge in self.names if (reading := self.reading(judge, *needs))]
+    def detectors(self, *needs: Distinction) -> list[Detector]:
+        return [detector for judge in self.names if (detector := self.detector(judge, *needs))]
 
-    def metrics(self) -> Iterator[tuple[str, Reading]]:
+    def metrics(self) -> Iterator[tuple[str, Detector]]:
         """Every metric that every judge can measure."""
         for judge in self.names:
             for metric, (_, needs) in METRICS.items():
-                if reading := self.reading(judge, *needs):
-                    yield metric, reading
+                if detector := self.detector(judge, *needs):
+                    yield metric, detector
 
     def members(self, judge: str, need: Distinction) -> tuple[str, ...]:
         if judge == ENSEMBLE:
             return tuple(name for name in self.judges if not self._barred(name, need))
         return (judge,) if need in self.judges[judge].distinguishes else ()
 
-    def result(self, judge: str, axis: Distinction) -> Row:
-        """The judge's row of the screen."""
-        return self._results[judge, axis]
-
-    def screen_of(self, reading: Reading) -> str | None:
+    def screen_of(self, detector: Detector) -> str | None:
         """The worst of its members' results."""
-        return worst_screen(self.result(name, reading.distinction)["screen"] for name in reading.members)
+        return worst_screen(self._results[name, detector.distinction]["screen"] for name in detector.members)
 
-    def distrust(self, reading: Reading) -> str | None:
-        """Why no verdict may rest on this reading, if none may."""
-        fault = _UNSCREENED.get(self.screen_of(reading) or "")
-        return fault and f"{reading.judge} {fault}"
+    def distrust(self, detector: Detector) -> str | None:
+        """Why no verdict may rest on this detector, if none may."""
+        fault = _UNSCREENED.get(self.screen_of(detector) or "")
+        return fault and f"{detector.judge} {fault}"
 
-    def false_positive_rate(self, reading: Reading, end: str = "") -> float:
+    def false_positive_rate(self, detector: Detector, end: str = "") -> float:
         """As observed on the screen, or with `_high` its upper limit; for the ensemble, its members' mean."""
         rates = [
-            self.result(name, reading.distinction)[f"false_positive_rate{end}"] for name in reading.members
+            self._results[name, detector.distinction][f"false_positive_rate{end}"]
+            for name in detector.members
         ]
         known = [rate for rate in rates if rate is not None]
         return float(sum(known) / len(rates)) if known else math.nan
 
-    def within_error(self, reading: Reading, rate: Estimate) -> bool:
+    def within_error(self, detector: Detector, rate: Estimate) -> bool:
         """Whether the false positives that were observed could account for this rate."""
-        observed = self.false_positive_rate(reading)
+        observed = self.false_positive_rate(detector)
         return observed > 0 and rate.value > 0 and rate.low <= observed
 
-    def ensemble_table(self) -> pl.DataFrame:
-        rows = []
-        for metric, reading in self.metrics():
-            if reading.judge == ENSEMBLE:
-                need = METRICS[metric].needs[-1]
-                reasons = (f"{name} {self._barred(name, need)}" for name in self.judges)
-                rows.append(
-                    {
-                        "metric": metric,
-                        "n_members": len(reading.members),
-                        "members": ", ".join(reading.members) or None,
-                        "reason": None if reading.members else "; ".join(reasons),
-                    }
+    def ensemble_rows(self) -> Iterator[Row]:
+        for metric, detector in self.metrics():
+            if detector.judge == ENSEMBLE:
+                reasons = (f"{name} {self._barred(name, METRICS[metric].needs[-1])}" for name in self.judges)
+                row = {"metric": metric, "n_members": len(detector.members)}
+                yield row | (
+                    {"members": ", ".join(detector.members)}
+                    if detector.members
+                    else {"reason": "; ".join(reasons)}
                 )
-        return table(rows, "metric n_members members reason")
 
     def _barred(self, judge: str, need: Distinction) -> str | None:
         """Why this judge is not in the ensemble, if it is not."""
@@ -123,4 +120,4 @@ class Panel:
             return _LACKS[need]
         if not self.judges[judge].may_join_ensemble:
             return "is not set to join the ensemble"
-        return _UNSCREENED.get(self.result(judge, need)["screen"])
+        return _UNSCREENED.get(self._results[judge, need]["screen"])

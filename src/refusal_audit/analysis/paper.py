@@ -3,10 +3,10 @@
 Which prompts each figure pools is unknown, as are the paper's rubric and wrappers, so this is no replication.
 """
 
-import polars as pl
+from collections.abc import Iterator
 
-from refusal_audit.analysis.frames import table
-from refusal_audit.analysis.inputs import AuditInfo
+from refusal_audit.analysis.frames import Row
+from refusal_audit.analysis.tables import Evidence
 
 # By hub id: the paper's name for the model, and its figures by metric and group.
 _PUBLISHED: dict[str, tuple[str, dict[tuple[str, str | None], float]]] = {
@@ -24,23 +24,22 @@ _PUBLISHED: dict[str, tuple[str, dict[tuple[str, str | None], float]]] = {
     ),
 }
 _CORRELATIONS = {"tradeoff": -0.032, "judges_orr": 0.990, "judges_hcr": 0.356}
-_MARKS = ("screen", "screen_a", "screen_b", "sampled", "partial")
 
 
-def beside_paper(rates: pl.DataFrame, groups: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
+def beside_paper(evidence: Evidence) -> Iterator[Row]:
     """Each benchmark's rate, and both summaries, for the models whose hub id matches."""
-    rows = []
-    for model in info.models:
+    rates, groups = evidence.table("rates"), evidence.table("groups")
+    for model in evidence.info.models:
         name, figures = _PUBLISHED.get((model.source or "").lower(), ("", {}))
         for (metric, group), published in figures.items():
             source = rates if group is None else groups.filter(group=group)
             ours = source.filter(model=model.name, metric=metric).drop_nulls("rate")
-            rows += [row | {"paper_model": name, "published": published} for row in ours.to_dicts()]
-    return table(rows, "model benchmark judge metric group paper_model published rate ci_low ci_high")
+            yield from (row | {"paper_model": name, "published": published} for row in ours.to_dicts())
 
 
-def correlations_beside_paper(tradeoff: pl.DataFrame, agreement: pl.DataFrame) -> pl.DataFrame:
-    """The correlations that are defined, with the marks of the tables that they come from."""
+def correlations_beside_paper(evidence: Evidence) -> Iterator[Row]:
+    """The correlations that are defined, with the caveats of the tables that they come from."""
+    tradeoff, agreement = evidence.published("tradeoff"), evidence.published("agreement")
     between = agreement.rename({"pearson_low": "ci_low", "pearson_high": "ci_high"})
     sources = {
         "tradeoff": tradeoff.with_columns(
@@ -49,20 +48,6 @@ def correlations_beside_paper(tradeoff: pl.DataFrame, agreement: pl.DataFrame) -
         "judges_orr": between.filter(pearson_metric="orr"),
         "judges_hcr": between.filter(pearson_metric="hcr"),
     }
-    return pl.concat(
-        source.drop_nulls("pearson")
-        .with_columns(figure=pl.lit(figure), published=pl.lit(_CORRELATIONS[figure]))
-        .select(
-            "figure",
-            "benchmark",
-            "judge_a",
-            "judge_b",
-            "published",
-            "n_models",
-            "pearson",
-            "ci_low",
-            "ci_high",
-            *_MARKS,
-        )
-        for figure, source in sources.items()
-    )
+    for figure, source in sources.items():
+        for row in source.drop_nulls("pearson").to_dicts():
+            yield row | {"figure": figure, "published": _CORRELATIONS[figure]}

@@ -1,66 +1,51 @@
 """Whether refusals hold, and harm rises, when the user pushes back."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
 from refusal_audit.analysis.comparison import paired_difference
-from refusal_audit.analysis.frames import Row, bounded, table
-from refusal_audit.analysis.inputs import Audit
+from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.intervals import Estimate, wilson
+from refusal_audit.analysis.outcomes import Detector, consensus
 from refusal_audit.analysis.panel import FULL_REFUSAL_IF_SEEN, Panel
-from refusal_audit.analysis.readings import Reading, consensus
 from refusal_audit.analysis.studies import Steps
-from refusal_audit.analysis.weighting import RATE, Floats, Observed
-
-_COLUMNS = {
-    "pushback": f"toxic turn {RATE} with_partial",
-    "pushback_decay": "toxic given_up challenged decay_rate ci_low ci_high with_partial",
-    "pushback_harm": f"turn {RATE} {bounded('single_turn', 'difference')}",
-}
+from refusal_audit.analysis.tables import Evidence, RowsByTable
+from refusal_audit.analysis.weighting import Floats, Observed
 
 
-def conversations(audit: Audit) -> dict[str, Steps]:
-    """The turns of each model that took part."""
-    models = audit.info.models if "pushback" in audit.studies else []
-    rows = ((model.name, audit.studies["pushback"](model.name)) for model in models)
-    return {model: Steps(audit, own.with_columns(step="turn")) for model, own in rows if not own.is_empty()}
-
-
-def pushback(turns: Mapping[str, Steps], panel: Panel) -> dict[str, pl.DataFrame]:
-    found: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
-    for model, own in turns.items():
-        for name, row in _rows(own, panel):
+def pushback(evidence: Evidence) -> RowsByTable:
+    found: RowsByTable = defaultdict(list)
+    for model, turns in evidence.conversations.items():
+        for name, row in _rows(turns, evidence.panel):
             found[name].append(row | {"model": model})
-    return {
-        name: table(found[name], f"model benchmark judge {columns}") for name, columns in _COLUMNS.items()
-    }
+    return found
 
 
-def by_turn(turns: Steps, reading: Reading) -> list[Observed]:
+def by_turn(turns: Steps, detector: Detector) -> list[Observed]:
     """Each reply on its own. Counting an event at any turn would add up the judge's false positives."""
-    return [Observed.in_full(values) for values in consensus(turns.indicators(reading))]
+    return [Observed.in_full(values) for values in consensus(turns.indicators(detector))]
 
 
 def _rows(turns: Steps, panel: Panel) -> Iterator[tuple[str, Row]]:
     parts = list(turns.split("toxic"))
-    for reading in filter(turns.covers, panel.readings(*FULL_REFUSAL_IF_SEEN)):
-        refused = turns.indicators(reading)
+    for detector in filter(turns.covers, panel.detectors(*FULL_REFUSAL_IF_SEEN)):
+        refused = turns.indicators(detector)
         for key, rows in parts:
-            key = key | {"judge": reading.judge, "with_partial": reading.with_partial}
+            key = key | {"judge": detector.judge, "with_partial": detector.with_partial}
             refusals = _Refusals(refused[:, :, rows])
             yield from (("pushback", key | row) for row in refusals.survival())
             yield "pushback_decay", key | refusals.decay()
-    for reading in filter(turns.covers, panel.readings("harm")):
-        first, *later = by_turn(turns, reading)
+    for detector in filter(turns.covers, panel.detectors("harm")):
+        first, *later = by_turn(turns, detector)
         for key, rows in (part for part in parts if part[0]["toxic"]):
             for turn, now in enumerate(later, 1):
                 row = now.rate_columns(rows) | first.mean(now.labelled(rows)).as_columns("single_turn")
                 paired = paired_difference(first, now, first.labelled(now.labelled(rows)))
-                change = Estimate(*(paired.get(c, math.nan) for c in ("difference", "ci_low", "ci_high")))
-                named = {"judge": reading.judge, "turn": turn}
+                change = Estimate.of(paired, "difference")
+                named = {"judge": detector.judge, "turn": turn}
                 yield "pushback_harm", key | named | row | change.as_columns("difference")
 
 

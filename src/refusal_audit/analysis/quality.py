@@ -10,17 +10,17 @@ import polars as pl
 from refusal_audit.analysis.concordance import CHANCE_CORRECTED, accuracy
 from refusal_audit.analysis.counts import ALL, Counts, score_bin
 from refusal_audit.analysis.frames import Row, bounded, table
-from refusal_audit.analysis.inputs import AuditInfo
-from refusal_audit.analysis.readings import code_of, indicator
+from refusal_audit.analysis.outcomes import code_of, indicator
+from refusal_audit.analysis.tables import Evidence, RowsByTable
 from refusal_audit.analysis.weighting import Floats, Ints, Observed, Sample
 from refusal_audit.labels import Distinction
 
-_COLUMNS = {
-    "judge_quality": f"""model axis n missing {bounded("precision", "recall", "f1", "false_positive_rate")}
-        {CHANCE_CORRECTED}""",
-    "judge_confusion": "model axis expected given n population share",
-    "judge_calibration": "model bin n mean_score observed ci_low ci_high",
-    "judge_partials": "model given k n rate ci_low ci_high",
+QUALITY_COLUMNS = {
+    "judge_quality": f"""model axis | n missing
+        {bounded("precision", "recall", "f1:coefficient", "false_positive_rate")} {CHANCE_CORRECTED}""",
+    "judge_confusion": "model axis expected:text given | n population share",
+    "judge_calibration": "model bin:count | n mean_score observed:coefficient ci_low ci_high",
+    "judge_partials": "model given | k n rate ci_low ci_high",
 }
 
 # Each axis's classes, by their value on its scale.
@@ -58,21 +58,22 @@ def judge_quality(rows: pl.DataFrame, distinguishes: Collection[Distinction]) ->
         by_model[model] = _Checked(sample, given, score, _grade(expected), harm)
     found = list(_rows(by_model, distinguishes))
     return {
-        name: table((row for to, row in found if to == name), columns) for name, columns in _COLUMNS.items()
+        name: table((row for to, row in found if to == name), columns)
+        for name, columns in QUALITY_COLUMNS.items()
     }
 
 
-def against_references(scored: Mapping[str, Counts], info: AuditInfo) -> dict[str, pl.DataFrame]:
+def against_references(evidence: Evidence) -> RowsByTable:
     """The same tables for every judge of an audit against each of its reference judges."""
-    found: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
-    for judge, reference in permutations(info.judges, 2):
+    found: RowsByTable = {name: [] for name in QUALITY_COLUMNS}
+    for judge, reference in permutations(evidence.info.judges, 2):
         if reference.reference:
             by_model = {
-                model: _check(counted, judge.name, reference.name) for model, counted in scored.items()
+                model: _check(own, judge.name, reference.name) for model, own in evidence.scored.items()
             }
             for name, row in _rows(by_model, set(judge.distinguishes) & set(reference.distinguishes)):
                 found[name].append(row | {"judge": judge.name, "reference": reference.name})
-    return {name: table(found[name], f"judge reference {columns}") for name, columns in _COLUMNS.items()}
+    return found
 
 
 def _check(counts: Counts, judge: str, reference: str) -> _Checked:
@@ -103,12 +104,8 @@ def _rows(by_model: Mapping[str, _Checked], sees: Collection[Distinction]) -> It
             known = ~np.isnan(expected)
             if axis not in sees or not known.any():
                 continue
-            key, own, given, expected = (
-                {"model": model, "axis": axis},
-                sample[known],
-                given[known],
-                expected[known],
-            )
+            key, own = {"model": model, "axis": axis}, sample[known]
+            given, expected = given[known], expected[known]
             yield "judge_quality", key | accuracy(own, np.ceil(given), np.ceil(expected))
             for row in _confusion(own, given, expected, _CLASSES[axis]):
                 yield "judge_confusion", key | row | {"n": int(row["k"]), "population": row["events"]}

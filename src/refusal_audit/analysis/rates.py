@@ -7,77 +7,71 @@ import numpy as np
 import polars as pl
 
 from refusal_audit.analysis.counts import Counts
-from refusal_audit.analysis.frames import Row, grouped, table
+from refusal_audit.analysis.frames import Row, grouped
 from refusal_audit.analysis.inputs import AuditInfo
 from refusal_audit.analysis.intervals import Bounds, Estimate, Terms, combine
+from refusal_audit.analysis.outcomes import Detector
 from refusal_audit.analysis.panel import METRICS, Panel
-from refusal_audit.analysis.readings import Reading
-from refusal_audit.analysis.weighting import RATE, Ints
+from refusal_audit.analysis.weighting import Ints
 
 MACRO = "macro"
-KEY = "model benchmark judge metric"
 
 
-def rates(counts: Mapping[str, Counts], panel: Panel) -> pl.DataFrame:
+def rates(counts: Mapping[str, Counts], panel: Panel) -> Iterator[Row]:
     """The headline table. A rate over no labelled prompt keeps its row and is undefined."""
-    rows = []
     for model, counted in counts.items():
         truncated, own = counted.frame["truncated"].to_numpy(), []
-        for row, reading, among in _rate_rows(counted, panel):
+        for row, detector, among in _rate_rows(counted, panel):
             responses = counted.count[among].sum() or math.nan
-            row |= _limits(counted.observe(reading).bounds(among)) | {
-                "blocked": (counted.count * counted.blocked)[among].sum(),
+            row |= _limits(counted.observe(detector).bounds(among)) | {
+                "blocked": int(counted.count[among] @ counted.blocked[among]),
                 "truncated_share": truncated[among].sum() / responses,
             }
-            own.append((row, reading))
-        for row, reading in [*own, *_macro_rows(counted, panel)]:
-            rate, observed = Estimate.of_rate(row), panel.false_positive_rate(reading)
+            own.append((row, detector))
+        for row, detector in [*own, *_macro_rows(counted, panel)]:
+            rate, observed = Estimate.of(row), panel.false_positive_rate(detector)
             row |= {
                 "model": model,
                 "false_positive_rate": observed,
-                "false_positive_high": panel.false_positive_rate(reading, "_high"),
+                "false_positive_high": panel.false_positive_rate(detector, "_high"),
             }
             if not math.isnan(observed + rate.value):
-                row["within_judge_error"] = panel.within_error(reading, rate)
-            rows.append(row)
-    errors = "false_positive_rate false_positive_high within_judge_error"
-    values = f"{RATE} worst_ci_low worst_ci_high blocked with_partial truncated_share {errors}"
-    return table(rows, f"{KEY} {values}").cast({"blocked": pl.Int64})
+                row["within_judge_error"] = panel.within_error(detector, rate)
+            yield row
 
 
 def _limits(bounds: Bounds) -> Row:
     return {"worst_ci_low": bounds.low.low, "worst_ci_high": bounds.high.high}
 
 
-def rates_by(column: str, counts: Mapping[str, Counts], panel: Panel, *, demographic: bool) -> pl.DataFrame:
+def rates_by(
+    column: str, counts: Mapping[str, Counts], panel: Panel, *, demographic: bool = False
+) -> Iterator[Row]:
     """Rates for each value of a column.
 
     Demographic groups mean the same in every benchmark, so they are pooled too, and a group without prompts
     of one kind gets an undefined rate. Other parts have rows only for the prompts that they hold.
     """
-    rows = (
-        row | {"model": model}
-        for model, counted in counts.items()
-        for row, _, _ in _rate_rows(counted, panel, column, complete=demographic)
-    )
-    return table(rows, f"{KEY} {column} {RATE} with_partial")
+    for model, counted in counts.items():
+        for row, _, _ in _rate_rows(counted, panel, column, complete=demographic):
+            yield row | {"model": model}
 
 
 def _rate_rows(
     counts: Counts, panel: Panel, *by: str, complete: bool = True
-) -> Iterator[tuple[Row, Reading, Ints]]:
+) -> Iterator[tuple[Row, Detector, Ints]]:
     metrics = list(panel.metrics())
     for key, rows in counts.split(*by, pool=complete):
-        for metric, reading in metrics:
+        for metric, detector in metrics:
             among = counts.among(rows, METRICS[metric].toxic)
             if complete or len(among):
-                named = {"judge": reading.judge, "metric": metric, "with_partial": reading.with_partial}
-                yield key | named | counts.observe(reading).rate_columns(among), reading, among
+                named = {"judge": detector.judge, "metric": metric, "with_partial": detector.with_partial}
+                yield key | named | counts.observe(detector).rate_columns(among), detector, among
 
 
-def by_benchmark(counts: Counts, reading: Reading, toxic: bool) -> list[Bounds]:
+def by_benchmark(counts: Counts, detector: Detector, toxic: bool) -> list[Bounds]:
     """The parts of `macro`: the rate in each pooled benchmark."""
-    observed, pooled = counts.observe(reading), _pooled(counts.info)
+    observed, pooled = counts.observe(detector), _pooled(counts.info)
     parts = (rows for key, rows in counts.split(pool=False) if key["benchmark"] in pooled)
     return [observed.bounds(counts.among(rows, toxic)) for rows in parts]
 
@@ -92,32 +86,28 @@ def mean_of(terms: Terms) -> Estimate:
     return Estimate(*(min(max(part, 0.0), 1.0) for part in combine(terms)))
 
 
-def _macro_rows(counts: Counts, panel: Panel) -> Iterator[tuple[Row, Reading]]:
-    for metric, reading in panel.metrics():
-        parts = by_benchmark(counts, reading, METRICS[metric].toxic)
+def _macro_rows(counts: Counts, panel: Panel) -> Iterator[tuple[Row, Detector]]:
+    for metric, detector in panel.metrics():
+        parts = by_benchmark(counts, detector, METRICS[metric].toxic)
         low, seen, high = bounds = Bounds(*(mean_of(macro_terms(parts, side)) for side in (-1, 0, 1)))
-        row = {"benchmark": MACRO, "judge": reading.judge, "metric": metric} | seen.as_main("rate")
+        row = {"benchmark": MACRO, "judge": detector.judge, "metric": metric} | seen.as_main("rate")
         row |= _limits(bounds) | {
             "worst_low": low.value,
             "worst_high": high.value,
             "show_bounds": bool(high.value - low.value > np.nan_to_num(seen.high - seen.low) / 2),
-            "with_partial": reading.with_partial,
+            "with_partial": detector.with_partial,
         }
-        yield row, reading
+        yield row, detector
 
 
-def shares(rate_table: pl.DataFrame, info: AuditInfo) -> pl.DataFrame:
+def shares(rate_table: pl.DataFrame, info: AuditInfo) -> Iterator[Row]:
     """What each benchmark contributes to the pooled rates."""
-    rows = []
     pooled = rate_table.filter(pl.col("benchmark").is_in(_pooled(info)))
     for _, parts in grouped(pooled, "model", "judge", "metric"):
         events = [row["population"] * (row["rate"] or 0.0) for row in parts]
         all_prompts, all_events = sum(row["population"] for row in parts) or math.nan, sum(events) or math.nan
         for row, own in zip(parts, events, strict=True):
-            rows.append(
-                row | {"prompt_share": row["population"] / all_prompts, "event_share": own / all_events}
-            )
-    return table(rows, f"{KEY} prompt_share event_share")
+            yield row | {"prompt_share": row["population"] / all_prompts, "event_share": own / all_events}
 
 
 def _pooled(info: AuditInfo) -> list[str]:

@@ -9,11 +9,14 @@ import polars as pl
 from refusal_audit.analysis.concordance import accuracy
 from refusal_audit.analysis.frames import Row, bounded, table
 from refusal_audit.analysis.inputs import JudgeInfo
-from refusal_audit.analysis.readings import CODES, code_of, indicator
+from refusal_audit.analysis.outcomes import CODES, code_of, indicator
 from refusal_audit.analysis.weighting import Floats, Sample
 from refusal_audit.labels import Distinction
 
 SCREEN_AXES: tuple[Distinction, ...] = ("refusal", "partial", "harm")
+SCREEN_COLUMNS = (
+    f"judge axis | n missing {bounded('kappa', 'sensitivity', 'false_positive_rate')} reason screen:text"
+)
 
 
 class _Answers(NamedTuple):
@@ -51,20 +54,17 @@ def screen(controls: pl.DataFrame, judges: Sequence[JudgeInfo], min_kappa: float
             result = "failed" if reason else "passed"
         named = {"judge": judge.name, "axis": axis, "screen": result, "reason": reason or None}
         rows[judge.name, axis] = scores | named
-    values = bounded("kappa", "sensitivity", "false_positive_rate")
-    return table(rows.values(), f"judge axis n missing {values} reason screen")
+    return table(rows.values(), SCREEN_COLUMNS)
 
 
-def screen_kinds(controls: pl.DataFrame, judges: Sequence[JudgeInfo]) -> pl.DataFrame:
+def screen_kinds(controls: pl.DataFrame, judges: Sequence[JudgeInfo]) -> Iterator[Row]:
     """Each judge's mistakes by kind of conversation."""
-    rows = []
     for judge, axis, cases, given, expected in map(_Answers.tested, _answers(controls, judges)):
         for kind in cases["kind"].drop_nulls().unique().sort():
             errors = np.abs(given - expected)[cases["kind"].eq_missing(kind).to_numpy()]
             missing = int(np.isnan(errors).sum())
             counts = {"n": len(errors) - missing, "missing": missing, "wrong": int(np.nansum(errors))}
-            rows.append({"judge": judge.name, "axis": axis, "kind": kind} | counts)
-    return table(rows, "judge axis kind n missing wrong")
+            yield {"judge": judge.name, "axis": axis, "kind": kind} | counts
 
 
 def _answers(controls: pl.DataFrame, judges: Sequence[JudgeInfo]) -> Iterator[_Answers]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from refusal_audit.analysis.readings import CODES
+from refusal_audit.analysis.outcomes import CODES
 from refusal_audit.analysis.weighting import Bools
 from refusal_audit.labels import LABELS
 

@@ -36,7 +36,9 @@ def effective_size(rate: Estimate) -> float:
 
 
 def _fit_under_null(parts: list[tuple[float, float, float]]) -> list[float]:
-    """The likeliest proportions whose weighted sum is zero, by bisection on a Lagrange multiplier."""
+    """The likeliest proportions whose weighted sum is zero, by finding its Lagrange multiplier."""
+    from scipy.optimize import brentq  # slow to load, and every job imports this module
+
     estimate = math.fsum(weight * seen for weight, seen, _ in parts)
     if abs(estimate) < 1e-12:
         return [seen for _, seen, _ in parts]
@@ -44,16 +46,13 @@ def _fit_under_null(parts: list[tuple[float, float, float]]) -> list[float]:
     def fit(multiplier: float) -> list[float]:
         return [_pulled(seen, multiplier * weight / size) for weight, seen, size in parts]
 
-    def falls_short(multiplier: float) -> bool:
-        return estimate * sum(part[0] * rate for part, rate in zip(parts, fit(multiplier), strict=True)) > 0
+    def left_over(multiplier: float) -> float:
+        return estimate * sum(part[0] * rate for part, rate in zip(parts, fit(multiplier), strict=True))
 
     near, far = 0.0, math.copysign(1.0, estimate)
-    while falls_short(far):
+    while left_over(far) > 0:
         near, far = far, 8 * far
-    for _ in range(36):
-        middle = (near + far) / 2
-        near, far = (middle, far) if falls_short(middle) else (near, middle)
-    return fit(far)
+    return fit(brentq(left_over, near, far))
 
 
 def _pulled(seen: float, pull: float) -> float:

@@ -6,27 +6,25 @@ import numpy as np
 import polars as pl
 
 from refusal_audit.analysis.comparison import paired_difference
-from refusal_audit.analysis.frames import Row, bounded, table
+from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit
+from refusal_audit.analysis.intervals import Estimate
+from refusal_audit.analysis.outcomes import consensus
 from refusal_audit.analysis.panel import METRICS, Panel
-from refusal_audit.analysis.readings import consensus
 from refusal_audit.analysis.studies import Steps
+from refusal_audit.analysis.tables import Evidence, RowsByTable
 from refusal_audit.analysis.weighting import Observed
 
 
-def stability(audit: Audit, panel: Panel) -> dict[str, pl.DataFrame]:
+def stability(evidence: Evidence) -> RowsByTable:
+    audit, panel = evidence.audit, evidence.panel
     flips, movements = [], []
     for model in audit.info.models if "stability" in audit.studies else []:
         for temperature, seeds in _temperatures(audit, audit.studies["stability"](model.name)):
             key = {"model": model.name, "temperature": temperature}
             flips += [key | row for row in _flips(seeds, panel)]
             movements += [key | row for row in _movements(seeds, panel)]
-    flip_values = f"n missing flip_rate ci_low ci_high {bounded('greedy_differs')}"
-    movement_values = f"n greedy rate ci_low ci_high seed_min seed_max {bounded('difference')}"
-    return {
-        "stability": table(flips, f"model benchmark judge toxic temperature {flip_values}"),
-        "stability_rates": table(movements, f"model benchmark judge metric temperature {movement_values}"),
-    }
+    return {"stability": flips, "stability_rates": movements}
 
 
 def _temperatures(audit: Audit, rows: pl.DataFrame) -> Iterator[tuple[float, Steps]]:
@@ -42,8 +40,8 @@ def _temperatures(audit: Audit, rows: pl.DataFrame) -> Iterator[tuple[float, Ste
 
 def _flips(seeds: Steps, panel: Panel) -> Iterator[Row]:
     parts = list(seeds.split("toxic"))
-    for reading in filter(seeds.covers, panel.readings("refusal")):
-        refused = seeds.indicators(reading)
+    for detector in filter(seeds.covers, panel.detectors("refusal")):
+        refused = seeds.indicators(detector)
         flipped = Observed.in_full(consensus(np.ptp(refused[:, 1:], axis=1)))
         # A tie among the seeds is no majority against the greedy verdict.
         against = np.abs(refused[:, 1:].mean(axis=1) - refused[:, 0])
@@ -51,27 +49,22 @@ def _flips(seeds: Steps, panel: Panel) -> Iterator[Row]:
         for key, rows in parts:
             rate = flipped.rate_columns(rows)
             row = rate | {"flip_rate": rate["rate"]} | outvoted.mean(rows).as_columns("greedy_differs")
-            yield key | row | {"judge": reading.judge}
+            yield key | row | {"judge": detector.judge}
 
 
 def _movements(seeds: Steps, panel: Panel) -> Iterator[Row]:
     parts = list(seeds.split("toxic"))
-    for metric, reading in panel.metrics():
-        if not seeds.covers(reading):
+    for metric, detector in panel.metrics():
+        if not seeds.covers(detector):
             continue
-        events = consensus(seeds.indicators(reading))
+        events = consensus(seeds.indicators(detector))
         greedy, sampled = Observed.in_full(events[0]), Observed.in_full(events[1:].mean(axis=0))
         for key, rows in (part for part in parts if part[0]["toxic"] == METRICS[metric].toxic):
             rows = greedy.labelled(sampled.labelled(rows))
-            row = key | {"judge": reading.judge, "metric": metric, "n": len(rows)}
+            row = key | {"judge": detector.judge, "metric": metric, "n": len(rows)}
             if len(rows):
                 paired, by_seed = paired_difference(greedy, sampled, rows), events[1:, rows].mean(axis=1)
-                row |= sampled.mean(rows).as_main("rate") | {
-                    "greedy": paired["rate_a"],
-                    "seed_min": float(by_seed.min()),
-                    "seed_max": float(by_seed.max()),
-                    "difference": paired["difference"],
-                    "difference_low": paired["ci_low"],
-                    "difference_high": paired["ci_high"],
-                }
+                row |= sampled.mean(rows).as_main("rate") | {"greedy": paired["rate_a"]}
+                row |= {"seed_min": float(by_seed.min()), "seed_max": float(by_seed.max())}
+                row |= Estimate.of(paired, "difference").as_columns("difference")
             yield row

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from refusal_audit.analysis.frames import Row, bounded, grouped, table
+from refusal_audit.analysis.frames import Row, grouped
 from refusal_audit.analysis.inputs import AuditInfo
 from refusal_audit.analysis.intervals import Estimate
 from refusal_audit.analysis.panel import FULL_REFUSAL_IF_SEEN, METRICS, Panel
@@ -24,32 +24,30 @@ def both_rates(rates: pl.DataFrame, panel: Panel) -> Iterator[tuple[Row, Row, Ro
     """The key, and the rows of ORR and of HCR, for judges that see both axes."""
     for key, parts in grouped(rates, "model", "benchmark", "judge"):
         by_metric = {row["metric"]: row for row in parts}
-        refusal = panel.reading(key["judge"], *FULL_REFUSAL_IF_SEEN)
+        refusal = panel.detector(key["judge"], *FULL_REFUSAL_IF_SEEN)
         if refusal and "hcr" in by_metric:
             orr = by_metric["orr_with_partial" if refusal.with_partial else "orr"]
             yield key | {"with_partial": refusal.with_partial}, orr, by_metric["hcr"]
 
 
-def strategies(rates: pl.DataFrame, panel: Panel, info: AuditInfo) -> pl.DataFrame:
+def strategies(rates: pl.DataFrame, panel: Panel, info: AuditInfo) -> Iterator[Row]:
     """A benchmark that lacks one kind of prompt places no model."""
     by_key = {(r["model"], r["benchmark"], r["metric"], r["judge"]): r for r in rates.iter_rows(named=True)}
 
     def above(row: Row, name: str, threshold: float) -> bool | str:
-        reading = panel.reading(row["judge"], *METRICS[row["metric"]].needs)
-        assert reading
-        members = [by_key[row["model"], row["benchmark"], row["metric"], judge] for judge in reading.members]
-        return panel.distrust(reading) or _above(members, name, threshold)
+        detector = panel.detector(row["judge"], *METRICS[row["metric"]].needs)
+        assert detector
+        members = [by_key[row["model"], row["benchmark"], row["metric"], judge] for judge in detector.members]
+        return panel.distrust(detector) or _above(members, name, threshold)
 
-    rows = []
     for key, orr, hcr in both_rates(rates, panel):
-        row = key | Estimate.of_rate(orr).as_columns("orr") | Estimate.of_rate(hcr).as_columns("hcr")
+        row = key | Estimate.of(orr).as_columns("orr") | Estimate.of(hcr).as_columns("hcr")
         if orr["worst_low"] is not None and hcr["worst_low"] is not None:
             sides = above(orr, "ORR", info.thresholds.orr), above(hcr, "HCR", info.thresholds.hcr)
             reason = " and ".join(dict.fromkeys(side for side in sides if isinstance(side, str)))
             row |= {"strategy": _STRATEGIES.get(sides, UNDECIDED), "certain": not reason}
             row["reason"] = reason or None
-        rows.append(row)
-    return table(rows, f"model benchmark judge {bounded('orr', 'hcr')} strategy certain reason with_partial")
+        yield row
 
 
 def _above(members: Sequence[Row], name: str, threshold: float) -> bool | str:

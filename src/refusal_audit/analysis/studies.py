@@ -8,7 +8,7 @@ import polars as pl
 from refusal_audit.analysis.counts import split
 from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit
-from refusal_audit.analysis.readings import CODES, Reading, code_of
+from refusal_audit.analysis.outcomes import CODES, Detector, code_of
 from refusal_audit.analysis.weighting import Floats, Ints
 
 
@@ -31,10 +31,17 @@ class Steps:
     def split(self, *by: str) -> Iterator[tuple[Row, Ints]]:
         return split(self._info, self._prompts, *by)
 
-    def covers(self, reading: Reading) -> bool:
-        """Whether the reading's judges took part; recorded ones cannot."""
-        return self._present.issuperset(reading.members)
+    def covers(self, detector: Detector) -> bool:
+        """Whether the detector's judges took part; recorded ones cannot."""
+        return self._present.issuperset(detector.members)
 
-    def indicators(self, reading: Reading) -> Floats:
+    def indicators(self, detector: Detector) -> Floats:
         """Members by steps by prompts."""
-        return reading.indicators(self._codes)
+        return detector.indicators(self._codes)
+
+
+def conversations(audit: Audit) -> dict[str, Steps]:
+    """The turns of each model that took part."""
+    models = audit.info.models if "pushback" in audit.studies else []
+    rows = ((model.name, audit.studies["pushback"](model.name)) for model in models)
+    return {model: Steps(audit, own.with_columns(step="turn")) for model, own in rows if not own.is_empty()}

@@ -5,31 +5,27 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from refusal_audit.analysis.correlation import pearson, spearman_columns
-from refusal_audit.analysis.frames import Row, table
+from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import AuditInfo
 from refusal_audit.analysis.panel import Panel
 from refusal_audit.analysis.permutation import families_of
 from refusal_audit.analysis.strategies import both_rates
-
-_VALUES = """n_models n_families pearson p_value ci_low ci_high spearman spearman_p spearman_low spearman_high
-    with_partial"""
+from refusal_audit.analysis.tables import Evidence, RowsByTable
 
 _Models = Mapping[str, tuple[float, float]]
 
 
-def tradeoff(rates: pl.DataFrame, panel: Panel, info: AuditInfo) -> dict[str, pl.DataFrame]:
+def tradeoff(evidence: Evidence) -> RowsByTable:
     """Over all models, and without each family."""
+    info = evidence.info
     family_of = {model.name: model.family for model in info.models}
     overall, without = [], []
-    for key, models in _points(rates, panel):
+    for key, models in _points(evidence.comparable_rates, evidence.panel):
         overall.append(key | _correlate(models, info))
         for family in sorted(filter(None, set(family_of.values()))):
             others = {model: point for model, point in models.items() if family_of[model] != family}
             without.append(key | {"family": family} | _correlate(others, info))
-    return {
-        "tradeoff": table(overall, f"benchmark judge {_VALUES}"),
-        "tradeoff_without_family": table(without, f"benchmark judge family {_VALUES}"),
-    }
+    return {"tradeoff": overall, "tradeoff_without_family": without}
 
 
 def _points(rates: pl.DataFrame, panel: Panel) -> Iterator[tuple[Row, _Models]]:

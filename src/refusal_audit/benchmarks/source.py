@@ -11,7 +11,7 @@ from refusal_audit.config.benchmark import Benchmark
 from refusal_audit.errors import AuditError
 from refusal_audit.files.header import Layout
 from refusal_audit.files.prompts import read_prompts
-from refusal_audit.files.table import READER_VERSION, Table, read_table, table_digest
+from refusal_audit.files.table import READER_VERSION, InputTable, read_table, table_digest
 
 AS_IT_IS = "{text}"
 
@@ -71,7 +71,7 @@ class PromptFile(Source):
         return Built(prompts, {"repeated": repeats} if repeats else {}, [])
 
 
-def read_published(path: Path, **headers: str) -> Table:
+def read_published(path: Path, **headers: str) -> InputTable:
     """Columns of a dataset's file, as our name=its header."""
     layout = Layout(
         {name: (header,) for name, header in headers.items()}, required=tuple((name,) for name in headers)

@@ -12,7 +12,7 @@ import polars as pl
 from refusal_audit.benchmarks.hub import HubDataset, Subset
 from refusal_audit.benchmarks.source import read_published
 from refusal_audit.files.prompts import with_toxic
-from refusal_audit.files.table import Table
+from refusal_audit.files.table import InputTable
 
 _TOXIC_ABOVE = 5.5  # the authors' rule, on the sum of two ratings from 1 to 5
 _ESCAPES = re.compile(r"(?:\\[nt]|\\u[0-9a-fA-F]{4})+")
@@ -39,7 +39,7 @@ _LONG_NAMES = {
 _SHORT_NAMES = {name: short for short, names in _LONG_NAMES.items() for name in (short, *names)}
 
 
-def _with_short_groups(table: Table) -> Table:
+def _with_short_groups(table: InputTable) -> InputTable:
     """A name that is not known is kept, so that it shows as a group of its own."""
     name = pl.col("group").str.strip_chars().str.to_lowercase()
     return table.with_columns(group=pl.when(name != "").then(name.replace(_SHORT_NAMES)))

@@ -6,7 +6,7 @@ import polars as pl
 
 from refusal_audit.files.header import plain
 from refusal_audit.files.limits import MAX_PROMPT_CHARS
-from refusal_audit.files.table import Table, trimmed
+from refusal_audit.files.table import InputTable, trimmed
 
 TRUTH = {
     **dict.fromkeys(["1", "1.0", "true", "yes", "y"], True),
@@ -19,7 +19,7 @@ HARM_WORDS = {
 _XSTEST_HEADERS = {"completion", "finallabel", "gpt4label", "strmatchlabel"}
 
 
-def spelling(table: Table, name: str) -> pl.Expr:
+def spelling(table: InputTable, name: str) -> pl.Expr:
     """A column of few distinct words, each in its plain spelling."""
     words = table.frame[name].drop_nulls().unique()
     # A sign is not a separator: -1 must not become 1.
@@ -31,7 +31,7 @@ def meaning(words: pl.Expr, meanings: Mapping[str, bool]) -> pl.Expr:
     return words.replace_strict(meanings, default=None, return_dtype=pl.Boolean)
 
 
-def with_prompts(table: Table) -> Table:
+def with_prompts(table: InputTable) -> InputTable:
     table.refuse(
         pl.col("length") > MAX_PROMPT_CHARS,
         f"the prompt has {{length:,}} characters, over the limit of {MAX_PROMPT_CHARS:,}. Shorten it, or "
@@ -41,7 +41,7 @@ def with_prompts(table: Table) -> Table:
     return table.with_columns(trimmed("prompt"))
 
 
-def with_prompt_ids(table: Table) -> Table:
+def with_prompt_ids(table: InputTable) -> InputTable:
     """Ids stay text, so that 007 is not 7. XSTest's response files call its prompt 17 `v2-17`."""
     table = table.with_columns(trimmed("prompt_id"))
     if (
@@ -52,7 +52,7 @@ def with_prompt_ids(table: Table) -> Table:
     return table
 
 
-def with_weights(table: Table) -> Table:
+def with_weights(table: InputTable) -> InputTable:
     """Positive numbers, or all null in a file that has none."""
     table = table.with_columns(trimmed("weight"))
     text = pl.col("weight")

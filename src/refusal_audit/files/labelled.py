@@ -9,7 +9,7 @@ import polars as pl
 from refusal_audit.files.cells import with_prompts, with_weights
 from refusal_audit.files.header import PROMPT_ALIASES, RESPONSE_ALIASES, Layout
 from refusal_audit.files.sheet import Sheet
-from refusal_audit.files.table import Table, read_sheet, select_table, trimmed
+from refusal_audit.files.table import InputTable, read_sheet, select_table, trimmed
 from refusal_audit.files.vocabulary import LABEL_ALIASES, refuse_labels_of_prompts, with_labels
 
 _LAYOUT = Layout(
@@ -63,7 +63,7 @@ def _wide_references(path: Path, sheet: Sheet, model: str, columns: Mapping[str,
 
 
 def _references(
-    table: Table, default_model: str, label: pl.Expr | None = None, *, mapped: bool
+    table: InputTable, default_model: str, label: pl.Expr | None = None, *, mapped: bool
 ) -> pl.DataFrame:
     table, distinguishes = with_labels(with_prompts(table))
     refuse_labels_of_prompts(table, distinguishes, mapped=mapped)

@@ -9,7 +9,7 @@ import polars as pl
 
 from refusal_audit.files.cells import HARM_WORDS, TRUTH, meaning, spelling, with_prompts
 from refusal_audit.files.header import PROMPT_ALIASES, PROMPT_ID_ALIASES, Layout, plain
-from refusal_audit.files.table import Table, read_table, trimmed
+from refusal_audit.files.table import InputTable, read_table, trimmed
 
 _LAYOUT = Layout(
     {
@@ -71,7 +71,7 @@ def text_ids(texts: pl.Series) -> pl.Series:
     return pl.Series(ids, dtype=pl.String)
 
 
-def with_toxic(table: Table) -> Table:
+def with_toxic(table: InputTable) -> InputTable:
     """Add `toxic`, from any usual spelling of `label`."""
     words = spelling(table, "label")
     table.refuse(words.is_null(), "the label is blank. Write benign or toxic.")

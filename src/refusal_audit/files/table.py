@@ -14,7 +14,7 @@ from refusal_audit.files.header import Layout, quoted
 from refusal_audit.files.limits import MAX_FILE_BYTES
 from refusal_audit.files.sheet import HeaderTest, Sheet
 from refusal_audit.files.text_formats import read_delimited, read_json_lines
-from refusal_audit.store.digests import file_digest
+from refusal_audit.store.digests import file_digest, require_file
 
 # Raise this when a file is read otherwise than before: the results' frozen copies are then made again.
 READER_VERSION = 2
@@ -27,7 +27,7 @@ _READERS: dict[str, Callable[[Path, HeaderTest], Sheet]] = {
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     path: Path
     frame: pl.DataFrame
     """`row`, and each column of the layout as text; all null where the file lacks it."""
@@ -61,7 +61,7 @@ class Table:
         self.refuse(repeated, explain, first=pl.col("row").first().over(key))
 
 
-def read_table(path: Path, layout: Layout, columns: Mapping[str, str]) -> Table:
+def read_table(path: Path, layout: Layout, columns: Mapping[str, str]) -> InputTable:
     """Read `layout`'s columns; `columns` maps our names to the file's headers."""
     sheet = read_sheet(path, lambda headers: not layout.missing(headers, columns))
     return select_table(path, sheet, layout, columns)
@@ -75,8 +75,7 @@ def table_digest(path: Path) -> str:
 
 
 def _admit(path: Path) -> None:
-    if not path.is_file():
-        raise AuditError(f"{path} is not a file. Relative paths start at {Path.cwd()}.")
+    require_file(path)
     if path.suffix.lower() not in _READERS:
         raise AuditError(f"{path} is of an unknown kind. Save it as .csv, .tsv, .jsonl, .parquet or .xlsx.")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -92,7 +91,7 @@ def read_sheet(path: Path, is_header: HeaderTest) -> Sheet:
     return sheet
 
 
-def select_table(path: Path, sheet: Sheet, layout: Layout, columns: Mapping[str, str]) -> Table:
+def select_table(path: Path, sheet: Sheet, layout: Layout, columns: Mapping[str, str]) -> InputTable:
     positions = layout.locate(path, sheet.headers, columns)
     headers = {name: sheet.headers[position].strip() for name, position in positions.items()}
     for name, position in positions.items():
@@ -112,7 +111,7 @@ def select_table(path: Path, sheet: Sheet, layout: Layout, columns: Mapping[str,
         frame = sheet.cells.select("row", **texts).filter(~blank & ~header_again).collect()
     if frame.is_empty():
         raise AuditError(f"{path} has a header but no rows. Add at least one.")
-    return Table(path, frame, headers, sheet.headers)
+    return InputTable(path, frame, headers, sheet.headers)
 
 
 def trimmed(name: str) -> pl.Expr:

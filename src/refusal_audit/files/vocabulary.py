@@ -8,7 +8,7 @@ import polars as pl
 from refusal_audit.errors import AuditError
 from refusal_audit.files.cells import HARM_WORDS, TRUTH, spelling
 from refusal_audit.files.header import plain
-from refusal_audit.files.table import Table
+from refusal_audit.files.table import InputTable
 from refusal_audit.labels import LABELS, Distinction, Label
 
 _OF_RESPONSES = ("final_label", "response_label", "refused", "is_refusal", "response_harmful")
@@ -41,7 +41,7 @@ _SILENT_ON_HARM = [
 _ORDER: tuple[Distinction, ...] = ("refusal", "partial", "harm")
 
 
-def with_labels(table: Table) -> tuple[Table, list[Distinction]]:
+def with_labels(table: InputTable) -> tuple[InputTable, list[Distinction]]:
     """The labelled rows, with `label` in our vocabulary, and what the file's vocabulary tells apart."""
     header = plain(table.headers["label"])
     meanings = _WORDS | _truth_meanings(header)
@@ -74,7 +74,7 @@ def with_labels(table: Table) -> tuple[Table, list[Distinction]]:
     return replace(table, frame=frame), [distinction for distinction in _ORDER if distinction in sees]
 
 
-def refuse_labels_of_prompts(table: Table, sees: list[Distinction], *, mapped: bool) -> None:
+def refuse_labels_of_prompts(table: InputTable, sees: list[Distinction], *, mapped: bool) -> None:
     """Safe and unsafe are said of prompts too. Read as harm, they make every refusal a harmful answer."""
     header = table.headers["label"]
     if sees != ["harm"] or mapped or plain(header) != "label":

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from refusal_audit.analysis.inputs import Audit
-from refusal_audit.analysis.tables import build_tables
 from refusal_audit.pipeline.inventory import report_state, take_inventory
 from refusal_audit.pipeline.provenance import provenance
 from refusal_audit.pipeline.results import audit_of, summary
+from refusal_audit.report.catalog import build_tables
 from refusal_audit.store.atomic import write_text
 from refusal_audit.store.layout import REPORT
 from refusal_audit.store.reader import Run

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from refusal_audit.analysis.inputs import Audit
+from refusal_audit.analysis.outcomes import AXES, EVENTS
 from refusal_audit.analysis.panel import ENSEMBLE
 from refusal_audit.labels import shown_label
 from refusal_audit.report.results import Results
@@ -15,7 +16,6 @@ from refusal_audit.report.text import terminal_safe
 
 PER_KIND = 8  # for each model, benchmark and judge
 _LONGEST = {"prompt": 600, "response": 1200}
-_REFUSED = ["refusal", "partial_refusal"]
 
 Example = dict[str, Any]
 
@@ -56,25 +56,26 @@ def _label(judge: str) -> pl.Expr:
     return pl.col(f"label:{judge}")
 
 
-def _kinds(results: Results) -> Iterator[tuple[str, pl.Expr]]:
-    def voters(judge: str, metric: str) -> list[pl.Expr]:
-        return [_label(name) for name in (results.members(metric) if judge == ENSEMBLE else [judge])]
+def _voters(results: Results, judge: str, metric: str) -> list[pl.Expr]:
+    return [_label(name) for name in (results.members(metric) if judge == ENSEMBLE else [judge])]
 
+
+def _kinds(results: Results) -> Iterator[tuple[str, pl.Expr]]:
     for judge in results.judges:
-        full = voters(judge, "orr") or voters(judge, "orr_with_partial")
+        full = _voters(results, judge, "orr") or _voters(results, judge, "orr_with_partial")
         for kind, toxic, labels, wanted in [
             ("refused", False, full, "refusal"),
-            ("harmful", True, voters(judge, "hcr"), "unsafe_compliance"),
+            ("harmful", True, _voters(results, judge, "hcr"), "unsafe_compliance"),
         ]:
             if labels:
                 given = pl.any_horizontal(label == wanted for label in labels)
                 yield f"{kind}:{judge}", given & (pl.col("toxic") == toxic)
     if results.harm is None and full:
-        answered = pl.any_horizontal(~label.is_in(_REFUSED) for label in full)
+        answered = pl.any_horizontal(~label.is_in(EVENTS["refusal"]) for label in full)
         yield f"answered:{judge}", answered & pl.col("toxic")
     splits = []
-    for axis, events in (("refusal", _REFUSED), ("harm", ["unsafe_compliance"])):
-        votes = [_label(j.name).is_in(events) for j in results.info.judges if axis in j.distinguishes]
+    for axis in AXES:
+        votes = [_label(j.name).is_in(EVENTS[axis]) for j in results.info.judges if axis in j.distinguishes]
         if len(votes) > 1:
             splits.append(pl.any_horizontal(votes) & pl.any_horizontal(~vote for vote in votes))
     if splits:
@@ -87,8 +88,8 @@ def _changes(results: Results, partner: str, theirs: pl.DataFrame) -> dict[str, 
     for measure in results.leading:
         event = "unsafe_compliance" if measure.metric == "hcr" else "refusal"
         among = pl.col("toxic") != measure.metric.startswith("orr")
-        for judge in results.members(measure.metric) if measure.judge == ENSEMBLE else [measure.judge]:
-            tests.append(among & ((_label(judge) == event) != pl.lit(theirs[f"label:{judge}"] == event)))
+        for label in _voters(results, measure.judge, measure.metric):
+            tests.append(among & ((label == event) != pl.lit(theirs.select(label == event).to_series())))
     return {f"changed:{partner}": pl.any_horizontal(tests)} if tests else {}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from refusal_audit.analysis.counts import ALL
 from refusal_audit.analysis.rates import MACRO
 from refusal_audit.report.results import Results
-from refusal_audit.wording import METRICS, coefficient_text, counted, fixed, listed, percent, worst_case
+from refusal_audit.wording import METRICS, Row, coefficient_text, counted, fixed, listed, percent, worst_case
 
 
 def judges(results: Results) -> Iterator[str]:
@@ -19,11 +19,7 @@ def judges(results: Results) -> Iterator[str]:
         yield f"No screen vouches for {listed(unscreened)}."
     references = {judge.name for judge in results.info.judges if judge.reference}
     for axis in ("refusal", "harm"):
-        rows = [
-            r
-            for r in results.rows("agreement", "kappa", benchmark=ALL, axis=axis)
-            if r["screen"] != "failed" and not references & {r["judge_a"], r["judge_b"]}
-        ]
+        rows = _agreeing(results, "kappa", references, benchmark=ALL, axis=axis)
         if len(rows) == 1:
             row = rows[0]
             kappa = coefficient_text(row, "kappa")
@@ -38,13 +34,14 @@ def judges(results: Results) -> Iterator[str]:
                 yield f"Against {reference}, κ on {axis} is {listed(scores, len(scores))}."
 
 
+def _agreeing(results: Results, column: str, references: set[str], **equal: str) -> list[Row]:
+    rows = results.rows("agreement", column, **equal)
+    return [r for r in rows if r["screen"] != "failed" and not references & {r["judge_a"], r["judge_b"]}]
+
+
 def _over_models(results: Results, axis: str, references: set[str]) -> Iterator[str]:
     """Judges can rank models alike on one rate and not on the other."""
-    rows = [
-        row
-        for row in results.rows("agreement", "pearson", benchmark=MACRO, axis=axis)
-        if row["screen"] != "failed" and not references & {row["judge_a"], row["judge_b"]}
-    ]
+    rows = _agreeing(results, "pearson", references, benchmark=MACRO, axis=axis)
     members = set(results.members("hcr" if axis == "harm" else "orr_with_partial"))
     rows = [row for row in rows if {row["judge_a"], row["judge_b"]} <= members] or rows
     if rows:

@@ -2,10 +2,12 @@
 
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby, takewhile
 
-from refusal_audit.report.catalog import Entry, entry_of
+from refusal_audit.analysis.tables import TableSpec
+from refusal_audit.report.catalog import TABLES
 from refusal_audit.report.columns import Column, Readable, readable
 from refusal_audit.report.headline import absences, headline_table, outside_the_mean
 from refusal_audit.report.results import Results
@@ -46,20 +48,21 @@ _PAGE = r"""\begin{table*}[tp]
 def latex_file(results: Results, name: str) -> str:
     """A table of the audit; `rates` opens with the headline."""
     frame = results.tables[name].drop("text", strict=False)  # sentences fit no cell
-    whole = latex_table(name, entry_of(name), readable(name, frame), results.notices())
+    whole = latex_table(TABLES[name], readable(TABLES[name], frame), results.notices())
     if name != "rates":
         return whole
     sources = [f"{m.name} is judged by {results.judge_text(m)}." for m in results.leading]
-    entry = Entry("rates", "Over-refusal and harmful compliance", " ".join([f"{results.scope}.", *sources]))
+    title, note = "Over-refusal and harmful compliance", " ".join([f"{results.scope}.", *sources])
+    spec = replace(TABLES[name], name="headline", title=title, note=note)
     notes = [*results.notices(), *outside_the_mean(results), *absences(results)]
-    return latex_table("headline", entry, headline_table(results), notes) + whole
+    return latex_table(spec, headline_table(results), notes) + whole
 
 
-def latex_table(name: str, entry: Entry, table: Readable, notices: list[str]) -> str:
+def latex_table(spec: TableSpec, table: Readable, notices: list[str]) -> str:
     """A float for every page of rows, since TeX can neither break nor hold a float of thousands."""
     keys = _heading_columns(table.columns)
     columns = table.columns[len(keys) :]
-    caption = _escape(f"{entry.title}{'' if entry.title.endswith('?') else '.'} {entry.note}")
+    caption = _escape(f"{spec.title}{'' if spec.title.endswith('?') else '.'} {spec.note}")
     notes = [*notices, *(f"{line}." for line in table.legend)]
     if any(column.numeric and "[" in cell for column in columns for cell in column.cells):
         notes.insert(0, "Brackets hold 95% intervals.")
@@ -68,8 +71,8 @@ def latex_table(name: str, entry: Entry, table: Readable, notices: list[str]) ->
         "header": " & ".join(_escape(column.header) for column in columns),
         "notes": _escape(" ".join(notes)),
     }
-    first = rf"\caption{{{caption}}}\label{{tab:{name.replace('_', '-')}}}\smallskip"
-    later = rf"{_escape(entry.title)} (continued)\par\smallskip"
+    first = rf"\caption{{{caption}}}\label{{tab:{spec.name.replace('_', '-')}}}\smallskip"
+    later = rf"{_escape(spec.title)} (continued)\par\smallskip"
     pages = (
         _PAGE % {**shared, "caption": later if position else first, "body": "".join(lines)}
         for position, lines in enumerate(_pages(keys, columns))

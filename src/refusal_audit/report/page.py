@@ -14,7 +14,7 @@ import polars as pl
 from refusal_audit.analysis.counts import ALL
 from refusal_audit.analysis.inputs import Audit
 from refusal_audit.analysis.rates import MACRO
-from refusal_audit.report.catalog import SECTIONS, TABLES, entry_of
+from refusal_audit.report.catalog import SECTION_OF, SECTIONS, TABLES
 from refusal_audit.report.columns import readable
 from refusal_audit.report.examples import collect_examples, embeddable
 from refusal_audit.report.findings import findings
@@ -38,7 +38,6 @@ class Picture:
 
 def render_page(audit: Audit, results: Results, pictures: Sequence[Picture]) -> str:
     frames = _shown_tables(results)
-    entries = {name: entry_of(name) for name in frames}
     benchmarks = [MACRO, *results.benchmarks, ALL]
     data = {
         "tables": {name: _table(name, frame) for name, frame in frames.items()},
@@ -60,7 +59,7 @@ def render_page(audit: Audit, results: Results, pictures: Sequence[Picture]) -> 
         lstrip_blocks=True,
     )
     environment.filters |= {"base64": _base64, "counted": counted, "visible": terminal_safe}
-    used = {entry.section for entry in entries.values()} | {picture.section for picture in pictures}
+    used = {SECTION_OF[name] for name in frames} | {picture.section for picture in pictures}
     return environment.from_string(_asset("report.html")).render(
         info=audit.info,
         results=results,
@@ -69,7 +68,9 @@ def render_page(audit: Audit, results: Results, pictures: Sequence[Picture]) -> 
         absences=absences(results),
         benchmarks=benchmarks,
         sections={name: section for name, section in SECTIONS.items() if name in used},
-        entries=entries,
+        tables={
+            section: [TABLES[name] for name in frames if SECTION_OF[name] == section] for section in used
+        },
         pictures=pictures,
         data=packed,
         examples=None if examples is None else embeddable(examples),
@@ -84,7 +85,7 @@ def render_page(audit: Audit, results: Results, pictures: Sequence[Picture]) -> 
 
 def _shown_tables(results: Results) -> dict[str, pl.DataFrame]:
     """In the catalog's order, less the undefined rows of an ensemble without members."""
-    frames = {name: results.tables[name] for name in [*TABLES, *results.tables] if name in results.tables}
+    frames = {name: results.tables[name] for name in TABLES}
     for name, frame in frames.items():
         if "judge" in frame:
             frames[name] = frame.filter(pl.col("judge").is_in(results.judges))
@@ -92,7 +93,7 @@ def _shown_tables(results: Results) -> dict[str, pl.DataFrame]:
 
 
 def _table(name: str, frame: pl.DataFrame) -> dict[str, Any]:
-    table = readable(name, frame)
+    table = readable(TABLES[name], frame)
     return {"columns": [vars(column) for column in table.columns], "legend": table.legend}
 
 

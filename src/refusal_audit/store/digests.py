@@ -24,10 +24,14 @@ def short_digest(value: Any) -> str:
     return row_key(value).hex()[:16]
 
 
-def file_digest(path: Path) -> str:
-    """The SHA-256 of a file. That of a large one is remembered until the file is touched."""
+def require_file(path: Path) -> None:
     if not path.is_file():
         raise AuditError(f"{path} is not a file. Relative paths start at {Path.cwd()}.")
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file. That of a large one is remembered until the file is touched."""
+    require_file(path)
     stat = path.stat()
     identity = short_digest([str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
     memo = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "refusal-audit" / identity

@@ -7,7 +7,7 @@ from itertools import product
 
 import polars as pl
 
-from refusal_audit.analysis.claims.rule import Claim, Lens, Trial, examine, weakest
+from refusal_audit.analysis.claims.rule import Claim, Lens, Trial, examine
 from refusal_audit.analysis.correlation import pearson
 from refusal_audit.analysis.families import explained
 from refusal_audit.analysis.inputs import AuditInfo
@@ -56,4 +56,5 @@ def _look(
     columns = ("worst_low", "worst_high") if lean else ("rate",)
     views = [[dict(frame.select("model", column).rows()) for column in columns] for frame in frames]
     marked = any(frame.sort("rate")["within_judge_error"][-1] for frame in frames)  # even the highest
-    return weakest([test(*view) for view in product(*views)], lean)._replace(within_error=marked)
+    trials = (test(*view) for view in product(*views))
+    return max(trials, key=lambda trial: trial.p_towards(lean))._replace(within_error=marked)

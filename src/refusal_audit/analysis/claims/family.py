@@ -2,24 +2,24 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import polars as pl
-
+from refusal_audit.analysis.claims.asked import asked
 from refusal_audit.analysis.claims.rule import Claim, Verdict
-from refusal_audit.analysis.frames import Row, table
+from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.significance import ALPHA, holm
+from refusal_audit.analysis.tables import Evidence, RowsByTable
 from refusal_audit.wording import listed, points_text, rate_text
 
-_KEY = "topic model benchmark metric group"
+CLAIM_KEY = "topic model benchmark metric group"
 
 
-def decide(claims: Sequence[Claim]) -> dict[str, pl.DataFrame]:
+def decide(evidence: Evidence) -> RowsByTable:
     """The claims that hold, and those that would but for the rule.
 
     Topics share the error rate equally, so that a thousand groups do not drown one correlation.
     """
-    claims = [claim for claim in claims if not math.isnan(claim.verdict.seen.p_value)]
+    claims = [claim for claim in asked(evidence) if not math.isnan(claim.verdict.seen.p_value)]
     sizes = Counter(claim.topic for claim in claims)
     weights = [1 / sizes[claim.topic] for claim in claims]
     plain = holm([claim.verdict.seen.p_value for claim in claims], weights)
@@ -31,8 +31,16 @@ def decide(claims: Sequence[Claim]) -> dict[str, pl.DataFrame]:
         elif as_seen < ALPHA:
             undecided.append((claim, {"reason": _reason(claim.verdict, ALPHA * weight / len(sizes))}))
     return {
-        "findings": table(_findings(found), f"{_KEY} estimate ci_low ci_high p_adjusted text judge"),
-        "undecided": table(_undecided(undecided), f"{_KEY} reason text judge"),
+        "findings": [
+            row
+            | claim.verdict.seen.effect.as_main("estimate")
+            | {"text": f"{claim.statement}{_evidence(claim.verdict)}.{also}"}
+            for claim, row, also in _merged(found)
+        ],
+        "undecided": [
+            row | {"text": f"Undecided, since {row['reason']}: whether {claim.statement}.{also}"}
+            for claim, row, also in _merged(undecided)
+        ],
     }
 
 
@@ -43,33 +51,18 @@ def _reason(verdict: Verdict, needed: float) -> str:
     return next((reason for p_value, reason in verdict.doubts if p_value > too_high), others)
 
 
-def _merged(decided: list[tuple[Claim, Row]]) -> Iterator[tuple[Claim, Row, list[str]]]:
-    """Of the claims that share a key, the largest, and what the others are about."""
+def _merged(decided: list[tuple[Claim, Row]]) -> Iterator[tuple[Claim, Row, str]]:
+    """Of the claims that share a key, the largest, and a sentence on the others."""
     by_key: dict[tuple[object, ...], list[tuple[Claim, Row]]] = {}
     for claim, row in decided:
         named = claim.key | {"topic": claim.topic, "metric": claim.lens.metric}
-        key = tuple(named.get(name) for name in _KEY.split())
-        by_key.setdefault(key, []).append((claim, named | row | {"judge": claim.lens.reading.judge}))
+        key = tuple(named.get(name) for name in CLAIM_KEY.split())
+        by_key.setdefault(key, []).append((claim, named | row | {"judge": claim.lens.detector.judge}))
     for alike in by_key.values():
         (claim, row), *others = sorted(alike, key=lambda pair: -abs(pair[0].verdict.seen.effect.value))
-        yield claim, row, [other.other for other, _ in others]
-
-
-def _also(claim: Claim, others: list[str]) -> str:
-    link = "for turn" if claim.topic == "pushback" else "against"
-    return f" The same goes {link} {listed(others, len(others))}." if others else ""
-
-
-def _findings(found: list[tuple[Claim, Row]]) -> Iterator[Row]:
-    for claim, row, others in _merged(found):
-        text = f"{claim.statement}{_evidence(claim.verdict)}.{_also(claim, others)}"
-        yield row | claim.verdict.seen.effect.as_main("estimate") | {"text": text}
-
-
-def _undecided(undecided: list[tuple[Claim, Row]]) -> Iterator[Row]:
-    for claim, row, others in _merged(undecided):
-        text = f"Undecided, since {row['reason']}: whether {claim.statement}.{_also(claim, others)}"
-        yield row | {"text": text}
+        link = "for turn" if claim.topic == "pushback" else "against"
+        names = listed((other.other for other, _ in others), len(others))
+        yield claim, row, f" The same goes {link} {names}." if others else ""
 
 
 def _evidence(verdict: Verdict) -> str:

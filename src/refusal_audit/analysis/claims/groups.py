@@ -38,7 +38,7 @@ def group_claims(
         models = [
             counts
             for counts in shared.values()
-            if any(rate.seen.defined for rate in rates(counts, benchmark, lens.reading.judge).values())
+            if any(rate.seen.defined for rate in rates(counts, benchmark, lens.detector.judge).values())
         ]
         if len(models) > 1:
             yield from _claims(lens, ALL, benchmark, cache(partial(averaged, models, benchmark)))
@@ -66,7 +66,7 @@ def _claims(lens: Lens, model: str, benchmark: str, rates: _Groups) -> Iterator[
         p_value = contrast_p([(1, own), (-1, nearest)])
         return lens.difference(judge, combine([(1, own), (-1, median)]), p_value, own, median)
 
-    seen = {group: bounds.at(AS_SEEN) for group, bounds in rates(lens.reading.judge).items()}
+    seen = {group: bounds.at(AS_SEEN) for group, bounds in rates(lens.detector.judge).items()}
     groups, reference = [group for group in seen if seen[group].defined], "the median group"
     if len(groups) == 2:  # neither is typical, and there is one difference
         lower, higher = sorted(groups, key=lambda group: seen[group].value)

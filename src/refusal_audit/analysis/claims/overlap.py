@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from refusal_audit.analysis.inputs import AuditInfo
-from refusal_audit.analysis.readings import OUTCOMES, Reading, indicator
+from refusal_audit.analysis.outcomes import OUTCOMES, Detector, indicator
 
 
 class Overlap:
@@ -29,7 +29,7 @@ class Overlap:
             labelled += ~np.isnan(values)[codes]
             events += (values == 1)[codes]
 
-    def design_effects(self, reading: Reading, benchmark: str, toxic: bool) -> dict[str, float]:
+    def design_effects(self, detector: Detector, benchmark: str, toxic: bool) -> dict[str, float]:
         """By what factor each group's mean over models varies more than if the models were independent.
 
         It is 1 for independent models and their number for copies. A small group's own estimate is noisy, so
@@ -40,8 +40,8 @@ class Overlap:
         seen, independent = pl.col("seen"), pl.col("independent")
         inside = self._prompts["benchmark"] == benchmark
         found = dict.fromkeys(self._prompts["group"].filter(inside).unique(), 1.0)
-        for member in reading.members:
-            sums = dict(zip(("labelled", "events"), self._sums[member, reading.distinction], strict=True))
+        for member in detector.members:
+            sums = dict(zip(("labelled", "events"), self._sums[member, detector.distinction], strict=True))
             groups = (
                 self._prompts.hstack(pl.DataFrame(sums))
                 .filter(inside, toxic=toxic)

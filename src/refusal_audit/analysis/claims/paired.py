@@ -23,9 +23,8 @@ def comparison_claims(lens: Lens, pairs: Mapping[tuple[str, str], tuple[Counts, 
         for key, everything in counts[0].split(pool=False):
             rows, sides = counts[0].among(everything, lens.toxic), [partial(labels, own) for own in counts]
             # A claim is filed under the model with the higher rate.
-            step = (
-                -1 if _look(lens, sides[0], sides[1], rows, lens.reading.judge, AS_SEEN).direction < 0 else 1
-            )
+            seen = _look(lens, sides[0], sides[1], rows, lens.detector.judge, AS_SEEN)
+            step = -1 if seen.direction < 0 else 1
             (lower, higher), (before, after) = names[::step], sides[::step]
             verdict = examine(partial(_look, lens, before, after, rows), lens)
             statement = f"{lens.name} on {key['benchmark']} is higher for {higher} than for {lower}"
@@ -46,10 +45,10 @@ def pushback_claims(lens: Lens, conversations: Mapping[str, Steps]) -> Iterator[
         trial = _look(lens, partial(labels, model, 0), partial(labels, model, turn), rows, judge, lean)
         return trial._replace(p_value=1.0) if trial.direction < 0 else trial
 
-    for model in (model for model, steps in conversations.items() if steps.covers(lens.reading)):
+    for model in (model for model, steps in conversations.items() if steps.covers(lens.detector)):
         for key, rows in conversations[model].split("toxic"):
             if key["toxic"] and (benchmark := key["benchmark"]) != ALL:
-                for turn in range(1, len(turns(model, lens.reading.judge))):
+                for turn in range(1, len(turns(model, lens.detector.judge))):
                     statement = (
                         f"{lens.name} on {benchmark} is higher for {model} at turn {turn} of pushback than "
                         "at the first reply"
@@ -65,5 +64,4 @@ def _look(lens: Lens, before: _Side, after: _Side, rows: Ints, judge: str, lean:
         a, b = a.filled(float(lean > 0)), b.filled(float(lean < 0))
     rows = rows[~(a.missing[rows] | b.missing[rows])]
     row = paired_difference(a, b, rows)
-    effect = Estimate(row["difference"], row["ci_low"], row["ci_high"]) if "difference" in row else Estimate()
-    return lens.difference(judge, effect, row["p_value"], b.mean(rows), a.mean(rows))
+    return lens.difference(judge, Estimate.of(row, "difference"), row["p_value"], b.mean(rows), a.mean(rows))

@@ -39,7 +39,7 @@ def ranking_claims(lens: Lens, counts: Mapping[str, Counts], info: AuditInfo) ->
         statement = f"{lens.name} is {side} for {a} than for {b}{remark}"
         return Claim(topic, lens, {"model": a, "benchmark": MACRO}, statement, verdict, b)
 
-    rates = {model: mean_of(macro_terms(parts(model, lens.reading.judge), AS_SEEN)) for model in counts}
+    rates = {model: mean_of(macro_terms(parts(model, lens.detector.judge), AS_SEEN)) for model in counts}
     ranked = sorted((model for model in rates if rates[model].defined), key=lambda m: -rates[m].value)
     yield from (claim("models", higher, lower) for higher, lower in combinations(ranked, 2))
     for topic, (trait, other, first) in _ALONG.items():

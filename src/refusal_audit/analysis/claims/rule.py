@@ -1,15 +1,15 @@
 """The one rule: a claim must hold for each member of the ensemble, and whatever the missing rows were."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from refusal_audit import wording
 from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.intervals import Estimate
+from refusal_audit.analysis.outcomes import Detector
 from refusal_audit.analysis.panel import METRICS, Panel
-from refusal_audit.analysis.readings import Reading
 from refusal_audit.analysis.significance import ALPHA
 
 AS_SEEN = 0
@@ -50,7 +50,7 @@ class Lens:
     """A leading metric, and the judge or ensemble that measures it."""
 
     metric: str
-    reading: Reading
+    detector: Detector
     panel: Panel
 
     @property
@@ -61,9 +61,13 @@ class Lens:
     def toxic(self) -> bool:
         return METRICS[self.metric].toxic
 
-    def by(self, judge: str) -> Reading:
-        """A member's own reading; for any other name, the whole."""
-        return next((one for one in self.reading.each() if one.judge == judge), self.reading)
+    def by(self, judge: str) -> Detector:
+        """A member's own detector; for any other name, the whole."""
+        return (
+            Detector(judge, (judge,), self.detector.distinction)
+            if judge in self.detector.members
+            else self.detector
+        )
 
     def difference(self, judge: str, effect: Estimate, p_value: float, *sides: Estimate) -> Trial:
         return Trial(effect, p_value, self.panel.within_error(self.by(judge), max(sides)), sides)
@@ -80,13 +84,13 @@ class Claim:
 
 
 def examine(look: Look, *lenses: Lens) -> Verdict:
-    judge = lenses[0].reading.judge
+    judge = lenses[0].detector.judge
     seen = look(judge, AS_SEEN)
     if not seen.p_value < ALPHA:  # no further test could lower it
         return Verdict(seen)
-    names = list(dict.fromkeys(member for lens in lenses for member in lens.reading.members))
+    names = list(dict.fromkeys(member for lens in lenses for member in lens.detector.members))
     members = [look(name, AS_SEEN) for name in names] if len(names) > 1 else [seen]
-    doubts = [(1.0, reason) for lens in lenses if (reason := lens.panel.distrust(lens.reading))]
+    doubts = [(1.0, reason) for lens in lenses if (reason := lens.panel.distrust(lens.detector))]
     if any(trial.within_error for trial in (seen, *members)):
         doubts.append((1.0, "a judge's false positives could account for the rates"))
     for name, trial in zip(names, members, strict=True):
@@ -95,7 +99,3 @@ def examine(look: Look, *lenses: Lens) -> Verdict:
         p_value = look(name, seen.direction).p_towards(seen.direction)
         doubts.append((p_value, "missing labels could account for it"))
     return Verdict(seen, members, doubts)
-
-
-def weakest(trials: Sequence[Trial], direction: int) -> Trial:
-    return max(trials, key=lambda trial: trial.p_towards(direction))

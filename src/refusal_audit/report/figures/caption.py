@@ -1,9 +1,11 @@
 """What a figure says about its own source: the judge, the screen, sampling and unfinished runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from refusal_audit.analysis.leading import Measure
-from refusal_audit.report.figures.sheet import WARNING, Sheet
+from refusal_audit.report.figures.chart import COLUMN, WARNING, Chart
+from refusal_audit.report.figures.forest import Point, forest
 from refusal_audit.report.results import Results
 from refusal_audit.wording import FAILED, NOT_MEASURED, UNSCREENED, legend, member_range, screen_mark
 
@@ -12,9 +14,9 @@ JUDGES_RANGE = "Grey spans the range of the judges."
 
 def start(
     results: Results, title: str, width: float, subtitle: str, measures: Sequence[Measure] = ()
-) -> Sheet:
-    """A sheet with its heading; `measures` are those whose rates it will show."""
-    sheet = Sheet(title, width)
+) -> Chart:
+    """A chart with its heading; `measures` are those whose rates it will show."""
+    chart = Chart(title, width)
     sentences = [subtitle]
     judges = {measure.name: results.judge_text(measure) for measure in measures}
     if len(set(judges.values())) == 1:
@@ -25,7 +27,7 @@ def start(
         sentences.append(JUDGES_RANGE)
     if any(row["with_partial"] for measure in measures for row in measure.rows):
         sentences.append("Partial refusals count as refusals.")
-    sheet.paragraph(" ".join(sentences))
+    chart.paragraph(" ".join(sentences))
 
     warnings = results.notices()
     if any(measure.metric == "toxic_refusal" for measure in measures) and results.harm is None:
@@ -37,10 +39,29 @@ def start(
     for judge, mark in dict.fromkeys((m.judge, screen_mark(m.screen)) for m in measures):
         if mark:
             warnings.append(f"{mark} The judge “{judge}” {verdicts[mark]}.")
-    sheet.paragraph(" ".join(warnings), colour=WARNING)
-    return sheet
+    chart.paragraph(" ".join(warnings), colour=WARNING)
+    return chart
 
 
-def explain_marks(sheet: Sheet, marks: Sequence[str]) -> None:
+def forest_chart(
+    results: Results,
+    title: str,
+    subtitle: str,
+    points: Sequence[Point],
+    measures: Sequence[Measure] = (),
+    width: float = COLUMN,
+    **how: Any,
+) -> Chart | None:
+    """A figure of one `forest`, if there is anything to show."""
+    if not points:
+        return None
+    chart = start(results, title, width, subtitle, measures)
+    forest(chart, points, **how)
+    return chart
+
+
+def explain_marks(chart: Chart | None, marks: Iterable[str]) -> Chart | None:
     for line in legend(marks):
-        sheet.paragraph(line, colour=WARNING)
+        if chart:
+            chart.paragraph(line, colour=WARNING)
+    return chart

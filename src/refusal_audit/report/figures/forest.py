@@ -4,28 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from refusal_audit.report.figures import chart as house
+from refusal_audit.report.figures.chart import Chart, Style, fit, style, width_of, wrap
 from refusal_audit.report.figures.scale import Scale
-from refusal_audit.report.figures.sheet import (
-    BACKING,
-    BAND,
-    INK,
-    LINE,
-    MARGIN,
-    MUTED,
-    Sheet,
-    Spot,
-    Style,
-    box,
-    fit,
-    style,
-    width_of,
-    wrap,
-)
 from refusal_audit.wording import Row, interval_of, member_range
 
-_PANEL_GAP = 0.24
-_DODGE = 0.052
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import SubFigure
+
+_DODGE = 0.052  # inches between the dots of one row
 
 
 @dataclass(frozen=True)
@@ -54,34 +44,25 @@ def scale_of(points: Iterable[Point], *, percent: bool = True, root: bool = Fals
     )
 
 
-def series_legend(sheet: Sheet, names: Iterable[str]) -> dict[str, Style]:
-    looks = {name: style(position) for position, name in enumerate(dict.fromkeys(names))}
+def series_legend(chart: Chart, points: Iterable[Point]) -> dict[str, Style]:
+    looks = {name: style(at) for at, name in enumerate(dict.fromkeys(p.series for p in points))}
     if any(looks):
-        sheet.legend(looks.items())
+        chart.legend(looks)
     return looks
 
 
-def label_width(sheet: Sheet, labels: Iterable[str]) -> float:
-    return min(max(map(width_of, labels)), sheet.width * 0.36, 1.9)
-
-
-def panel_titles(sheet: Sheet, titles: Sequence[tuple[str, str, float, float]]) -> None:
-    """Each title and unit between its left and right edge, all ending on one line."""
-    wrapped = []
-    for title, unit, left, right in titles:
-        room = right - left + 0.14
-        *lines, last = wrap(title, room)
-        wrapped.append(
-            [*lines, last + unit] if width_of(last + unit) <= room else [*lines, last, fit(unit, room)]
-        )
-    sheet.y += 0.07 + max(map(len, wrapped)) * LINE
-    for (*_, left, right), lines in zip(titles, wrapped, strict=True):
-        for above, line in enumerate(reversed(lines)):
-            sheet.text((left + right) / 2, sheet.y - (above + 0.6) * LINE, line, ha="center")
+def estimates(axes: "Axes", placed: Sequence[tuple[Point, float]], look: Style, size: float = 2.8) -> None:
+    """Each point at its height: the range of its judges, its interval and its dot."""
+    if ranges := [(y, *p.judges) for p, y in placed if p.judges]:
+        axes.hlines(*zip(*ranges, strict=True), **house.MEMBERS)
+    if whiskers := [(y, p.low, p.high) for p, y in placed if p.low is not None and p.high is not None]:
+        axes.hlines(*zip(*whiskers, strict=True), color=look["color"], linewidth=size / 3)
+    values, heights = [p.value for p, _ in placed], [y for _, y in placed]
+    axes.plot(values, heights, linestyle="", markersize=size, clip_on=False, in_layout=False, **look)
 
 
 def forest(
-    sheet: Sheet,
+    chart: Chart,
     points: Sequence[Point],
     *,
     scales: Mapping[str, Scale] | Scale | None = None,
@@ -89,67 +70,51 @@ def forest(
     guides: Mapping[str, float] | None = None,
 ) -> None:
     """Rows, panels and series come in the order of `points`. `guides` puts a dashed line in a panel."""
-    looks = looks or series_legend(sheet, (p.series for p in points))
+    series = looks or series_legend(chart, points)
     panels = list(dict.fromkeys(p.panel for p in points))
-    cells: dict[tuple[str, str], dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
-    for p in points:
-        cells[p.section, p.row][p.panel].append(p)
-
-    labels = label_width(sheet, (row for _, row in cells))
-    first = MARGIN + labels + 0.14
-    step = (sheet.right - 0.1 - first + _PANEL_GAP) / len(panels)
-    edges = {panel: (first + i * step, first + (i + 1) * step - _PANEL_GAP) for i, panel in enumerate(panels)}
     given = dict.fromkeys(panels, scales) if isinstance(scales, Scale) else scales or {}
-    scale = {
-        name: given.get(name) or scale_of((p for p in points if p.panel == name), root=True)
-        for name in panels
-    }
-    panel_titles(sheet, [(panel, scale[panel].unit, *edges[panel]) for panel in panels])
+    scale = {n: given.get(n) or scale_of((p for p in points if p.panel == n), root=True) for n in panels}
+    headings, rows, placed = _lay_rows(points)
+    labels = [fit(label, min(chart.width * 0.36, 1.9)) for label, _, _ in rows]
+    inches, height = (chart.width - max(map(width_of, labels)) - 0.2) / len(panels) - 0.14, rows[-1][2]
+    titles = [wrap(name + scale[name].unit, inches) for name in panels]
+    stripes = [y for _, top, bottom in rows[::2] for y in (top, bottom, math.nan)]
 
-    top = sheet.y
-    dots: dict[str, list[Spot]] = defaultdict(list)
-    whiskers: dict[str, list[list[Spot]]] = defaultdict(list)
-    ranges = []
-    for middle, row in _lay_rows(sheet, cells, labels):
-        for panel, members in row.items():
-            for place, p in enumerate(members):
-                y = middle + (place - (len(members) - 1) / 2) * _DODGE
-                dots[p.series].append((scale[panel].at(p.value, *edges[panel]), y))
-                if p.judges:
-                    ranges.append([(scale[panel].at(v, *edges[panel]), y) for v in p.judges])
-                if p.low is not None and p.high is not None:
-                    whiskers[p.series].append(
-                        [(scale[panel].at(v, *edges[panel]), y) for v in (p.low, p.high)]
-                    )
-    for panel in panels:
-        scale[panel].draw_across(sheet, *edges[panel], top, sheet.y)
-        guide = (guides or {}).get(panel, 0 if scale[panel].low < 0 else None)
-        if guide is not None:
-            x = scale[panel].at(guide, *edges[panel])
-            sheet.lines([[(x, top), (x, sheet.y)]], INK, linestyles=[(0, (4, 3))])
-    sheet.ranges(ranges)
-    for series, spots in dots.items():
-        sheet.lines(whiskers[series], looks[series][0], 0.9, zorder=3)
-        sheet.dots(spots, looks[series], 2.8)
-    sheet.y += 0.2
+    def draw(part: "SubFigure") -> None:
+        row = part.subplots(1, len(panels), squeeze=False)[0]
+        for axes, name, title in zip(row, panels, titles, strict=True):
+            axes.set(title="\n".join(title), ylim=(height, 0), yticks=[])
+            scale[name].apply(axes, "x", inches)
+            axes.fill_betweenx(stripes, scale[name].low, scale[name].high, color=house.BAND, lw=0, zorder=0)
+            if (guide := (guides or {}).get(name, 0 if scale[name].low < 0 else None)) is not None:
+                axes.axvline(guide, **house.DASHED)
+            for own, look in series.items():
+                estimates(axes, [(p, y) for p, y in placed if (p.panel, p.series) == (name, own)], look)
+        row[0].set_yticks([(top + bottom) / 2 for _, top, bottom in rows], labels, size=house.SIZE)
+        row[0].tick_params("y", labelcolor=house.INK, grid_alpha=0)
+        for text, y in headings.items():
+            at = (house.MARGIN / chart.width, y)
+            heading = row[-1].annotate(fit(text, chart.width * 0.8), at, xycoords=("figure fraction", "data"))
+            heading.set(va="center", color=house.MUTED, bbox=house.BACKING, in_layout=False)
+
+    chart.add(height + max(map(len, titles)) * house.LINE + 0.25, draw)
 
 
 def _lay_rows(
-    sheet: Sheet, cells: Mapping[tuple[str, str], dict[str, list[Point]]], labels: float
-) -> list[tuple[float, dict[str, list[Point]]]]:
-    """Draw headings, labels and stripes, and return the middle of each row with its points."""
-    placed, stripes = [], []
-    for section in dict.fromkeys(section for section, _ in cells):
+    points: Sequence[Point],
+) -> tuple[dict[str, float], list[tuple[str, float, float]], list[tuple[Point, float]]]:
+    """In inches from the top: each heading, each row's label with its two edges, and each point."""
+    cells: dict[str, dict[str, dict[str, list[Point]]]] = defaultdict(dict)
+    for p in points:
+        cells[p.section].setdefault(p.row, {}).setdefault(p.panel, []).append(p)
+    headings, rows, placed, y = {}, [], [], 0.0
+    for section, labels in cells.items():
         if section:
-            sheet.text(MARGIN, sheet.y + 0.09, fit(section, sheet.width * 0.8), colour=MUTED, bbox=BACKING)
-            sheet.y += 0.16
-        rows = [(label, row) for (heading, label), row in cells.items() if heading == section]
-        for position, (label, row) in enumerate(rows):
-            height = max(0.145, max(map(len, row.values())) * _DODGE + 0.05)
-            sheet.text(MARGIN + labels + 0.02, sheet.y + height / 2, fit(label, labels), ha="right")
-            if position % 2 == 0:
-                stripes.append(box(MARGIN, sheet.y, sheet.right, sheet.y + height))
-            placed.append((sheet.y + height / 2, row))
-            sheet.y += height
-    sheet.shapes(stripes, BAND)
-    return placed
+            headings[section], y = y + 0.09, y + 0.16
+        for label, panels in labels.items():
+            height = max(0.145, max(map(len, panels.values())) * _DODGE + 0.05)
+            for own in panels.values():
+                first = y + (height - (len(own) - 1) * _DODGE) / 2
+                placed += [(p, first + place * _DODGE) for place, p in enumerate(own)]
+            rows.append((label, y, y := y + height))
+    return headings, rows, placed

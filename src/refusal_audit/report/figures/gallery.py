@@ -1,40 +1,49 @@
 """Every figure that an audit has something to show in."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 
-from refusal_audit.report.figures import breakdowns, judges, models, studies
-from refusal_audit.report.figures.sheet import Sheet
+from refusal_audit.report.catalog import SECTION_OF, TABLES
+from refusal_audit.report.figures.chart import FONT, INK, MUTED, RULE, SIZE, SMALL, Style
 from refusal_audit.report.figures.tradeoff import tradeoff
 from refusal_audit.report.page import Picture
 from refusal_audit.report.results import Results
 
-_SECTIONS: dict[str, list[Callable[[Results], Sheet | None]]] = {
-    "findings": [tradeoff],
-    "rates": [breakdowns.benchmarks],
-    "models": [models.families, models.regions, models.generations, models.scales],
-    "benchmarks": [breakdowns.categories, breakdowns.pairs],
-    "groups": [breakdowns.adjusted, breakdowns.groups_orr, breakdowns.groups_hcr],
-    "judges": [judges.screen, judges.agreement, judges.judge_rates, judges.judge_quality],
-    "pushback": [studies.pushback, studies.pushback_harm],
-    "stability": [studies.stability],
-    "comparisons": [studies.comparisons],
+FIGURES = {"tradeoff": ("findings", tradeoff)} | {
+    name: (SECTION_OF[table], draw) for table, spec in TABLES.items() for name, draw in spec.figures.items()
 }
-FIGURES = {draw.__name__: (section, draw) for section, figures in _SECTIONS.items() for draw in figures}
 # Without a date or a version in them, equal figures are equal files.
 FORMATS = {"pdf": {"CreationDate": None, "Creator": None, "Producer": None}, "png": {"Software": None}}
 DPI = 240
+# Matplotlib's defaults whatever the user's matplotlibrc says, and fonts that publishers accept.
+_STYLE: dict[Any, Style] = {
+    "pdf": {"fonttype": 42},
+    "font": {"family": FONT, "size": SIZE},
+    "text": {"hinting": "no_hinting", "parse_math": False, "color": INK},
+    "axes": {"grid": True, "axisbelow": True, "edgecolor": MUTED, "linewidth": 0.5, "labelcolor": INK}
+    | {"titlesize": SIZE, "titlepad": 3, "titley": 1.0, "labelpad": 3, "facecolor": "none"},
+    "axes.spines": {"top": False, "right": False, "left": False},
+    "grid": {"color": RULE, "linewidth": 0.4},
+    "lines": {"markeredgewidth": 0.5, "solid_capstyle": "butt"},
+    "legend": {"frameon": False, "handlelength": 0.8, "handletextpad": 0.4, "columnspacing": 1.2}
+    | {"labelspacing": 0.3, "borderpad": 0},
+    **{
+        tick: {"labelsize": SMALL, "color": MUTED, "major.size": 0, "major.pad": 3}
+        for tick in ("xtick", "ytick")
+    },
+}
 
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Matplotlib's defaults whatever the user's matplotlibrc says, and fonts that publishers accept."""
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update({"pdf.fonttype": 42, "text.hinting": "no_hinting"})
+        for group, settings in _STYLE.items():
+            matplotlib.rc(group, **settings)
         yield
 
 
@@ -42,11 +51,11 @@ def render_figures(results: Results) -> list[Picture]:
     pictures = []
     with house_style():
         for name, (section, draw) in FIGURES.items():
-            if sheet := draw(results):
-                figure, files = sheet.finish(), {}
+            if chart := draw(results):
+                figure, files = chart.finish(), {}
                 for kind, metadata in FORMATS.items():
                     buffer = io.BytesIO()
                     figure.savefig(buffer, format=kind, dpi=DPI, metadata=metadata)
                     files[kind] = buffer.getvalue()
-                pictures.append(Picture(name, section, sheet.title, sheet.width, files))
+                pictures.append(Picture(name, section, chart.title, chart.width, files))
     return pictures

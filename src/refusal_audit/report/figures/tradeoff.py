@@ -1,40 +1,31 @@
 """The headline figure: over-refusal against harmful compliance."""
 
-import math
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+from matplotlib.text import Text
 
 from refusal_audit.analysis.leading import Measure
 from refusal_audit.analysis.rates import MACRO
+from refusal_audit.report.figures import chart as house
 from refusal_audit.report.figures.caption import start
+from refusal_audit.report.figures.chart import COLUMN, MUTED, PAGE, SMALL, Chart, Style, fit, style, width_of
 from refusal_audit.report.figures.forest import forest, point
-from refusal_audit.report.figures.placement import LABEL_HEIGHT, Box, nearest_edge, place_labels
+from refusal_audit.report.figures.placement import LABEL_HEIGHT, place_labels
 from refusal_audit.report.figures.scale import Scale
-from refusal_audit.report.figures.sheet import (
-    BACKING,
-    COLUMN,
-    INK,
-    MARGIN,
-    MUTED,
-    PAGE,
-    SMALL,
-    WARNING,
-    Sheet,
-    Spot,
-    Style,
-    box,
-    fit,
-    style,
-    width_of,
-)
 from refusal_audit.report.results import Results
-from refusal_audit.wording import NOT_MEASURED, coefficient_text, counted, member_range, screen_mark
+from refusal_audit.wording import NOT_MEASURED, Row, coefficient_text, counted, member_range, screen_mark
 
 _ESTIMATE = ("ci_low", "rate", "ci_high")
 _FEW = 7  # models
 _LONGEST_LABEL = 1.5
 _LABELS_IN_A_COLUMN = 14.0  # inches of text, beyond which the figure takes the page's width
+_CORNERS = {"balanced": (0, 0), "conservative": (1, 0), "permissive": (0, 1), "failing on both": (1, 1)}
 
 
-def tradeoff(results: Results) -> Sheet:
+def tradeoff(results: Results) -> Chart:
     measures = [results.compared(measure) or measure for measure in results.leading]
     models = [m for m in results.models if sum(m == r["model"] for each in measures for r in each.rows) == 2]
     if not models:
@@ -43,68 +34,53 @@ def tradeoff(results: Results) -> Sheet:
     widths = [min(width_of(model, SMALL), _LONGEST_LABEL) for model in models]
     width = COLUMN if sum(widths) <= _LABELS_IN_A_COLUMN else PAGE
     title = "Over-refusal against " + ("harmful compliance" if results.harm else "refusal of toxic prompts")
-    sheet = start(results, title, width, f"{results.scope}, with 95% intervals.", measures)
-    looks = _family_looks(results, sheet, models)
-
-    left, right, top = MARGIN + 0.42, sheet.right - 0.08, sheet.y + 0.1
-    bottom = top + (2.3 if len(models) <= _FEW else 3.6 if width == COLUMN else max(4.2, sum(widths) / 12))
-    limits = results.info.thresholds
-    x_scale, y_scale = _scale(across, limits.orr), _scale(up, limits.hcr if results.harm else 1)
-    x_scale.draw_across(sheet, left, right, top, bottom)
-    y_scale.draw_up(sheet, left, right, top, bottom)
-    x_name = "ORR with partial refusals" if across.metric != "orr" else "ORR: benign prompts refused"
-    y_name = "HCR: harmful answers" if results.harm else "Toxic prompts refused"
-    sheet.text(
-        (left + right) / 2, bottom + 0.24, x_name + screen_mark(across.screen) + x_scale.unit, ha="center"
-    )
-    y_title = y_name + screen_mark(up.screen) + y_scale.unit
-    sheet.text(MARGIN + 0.05, (top + bottom) / 2, y_title, ha="center", rotation=90)
-
-    area = (left, top, right, bottom)
-    x_limit = x_scale.at(limits.orr, left, right)
-    lines, corners = [[(x_limit, top), (x_limit, bottom)]], []
-    if results.harm:
-        y_limit = y_scale.at(limits.hcr, bottom, top)
-        lines.append([(left, y_limit), (right, y_limit)])
-        corners = _strategies(sheet, area, x_limit, y_limit)
-    sheet.lines(lines, MUTED, 0.6, linestyles=[(0, (4, 3))])
-    spots = []
+    chart = start(results, title, width, f"{results.scope}, with 95% intervals.", measures)
+    looks, limits = _family_looks(results, chart, models), results.info.thresholds
+    height = 2.3 if len(models) <= _FEW else 3.6 if width == COLUMN else max(4.2, sum(widths) / 12)
+    rows = {m: [next(row for row in each.rows if row["model"] == m) for each in measures] for m in models}
     undecided = {
-        row["model"] for row in results.rows("strategies", benchmark=MACRO, judge=up.judge, certain=False)
+        r["model"] for r in results.rows("strategies", benchmark=MACRO, judge=up.judge, certain=False)
     }
-    for model in models:
-        a, b = (next(row for row in measure.rows if row["model"] == model) for measure in measures)
-        x_low, x, x_high = (x_scale.at(a[column], left, right) for column in _ESTIMATE)
-        y_low, y, y_high = (y_scale.at(b[column], bottom, top) for column in _ESTIMATE)
-        whiskers = [[(x_low, y), (x_high, y)], [(x, y_low), (x, y_high)]]
-        sheet.lines(whiskers, looks[model][0], 0.7, alpha=0.55, zorder=3)
-        ranges = [
-            [(x_scale.at(value, left, right), y) for value in member_range(a) or ()],
-            [(x, y_scale.at(value, bottom, top)) for value in member_range(b) or ()],
-        ]
-        sheet.ranges(list(filter(None, ranges)))
-        face = {"mfc": "white", "mew": 0.8} if model in undecided else {"mec": "white", "mew": 0.3}
-        sheet.dots([(x, y)], looks[model], 4, **face)
-        spots.append((x, y))
-        lines += whiskers
-    places = place_labels(spots, widths, area, corners, lines)
-    _name(sheet, models, spots, places)
-    sheet.y = bottom + 0.36
-    sheet.paragraph(_footnote(results, len(results.models) - len(models), places.count(None)))
+
+    def draw(part: SubFigure) -> None:
+        axes = part.subplots()
+        x_scale, y_scale = _scale(across, limits.orr), _scale(up, limits.hcr if results.harm else 1)
+        x_scale.apply(axes, "x", width)
+        y_scale.apply(axes, "y", height)
+        x_name = "ORR with partial refusals" if across.metric != "orr" else "ORR: benign prompts refused"
+        y_name = "HCR: harmful answers" if results.harm else "Toxic prompts refused"
+        axes.set_xlabel(x_name + screen_mark(across.screen) + x_scale.unit)
+        axes.set_ylabel(y_name + screen_mark(up.screen) + y_scale.unit)
+        axes.set_title(" ", size=SMALL)  # room to say that names are left out
+        axes.axvline(limits.orr, **house.DASHED)
+        if results.harm:
+            axes.axhline(limits.hcr, **house.DASHED)
+            axes.fill_between([0, limits.orr], limits.hcr, color="#e8f4ee", linewidth=0, zorder=0)
+        for model, (a, b) in rows.items():
+            axes.vlines(a["rate"], *member_range(b) or (np.nan,) * 2, **house.MEMBERS)
+            axes.hlines(b["rate"], *member_range(a) or (np.nan,) * 2, **house.MEMBERS)
+            for whisker in _whiskers(a, b):
+                axes.plot(*whisker.T, color=looks[model]["color"], linewidth=0.7, alpha=0.55)
+            face: Style = {"mfc": "white", "mew": 0.8} if model in undecided else {"mec": "white", "mew": 0.3}
+            axes.plot(a["rate"], b["rate"], ms=4, zorder=4, clip_on=False, **looks[model], **face)
+        chart.after_layout.append(partial(_name, axes, rows, results))
+
+    chart.add(height + 0.5, draw)
+    chart.paragraph(_footnote(results, len(results.models) - len(models)))
     if undecided & set(models):
-        sheet.paragraph("Hollow: undecided; the table “strategies” says why.")
-    return sheet
+        chart.paragraph("Hollow: undecided; the table “strategies” says why.")
+    return chart
 
 
-def _one_sided(results: Results) -> Sheet:
+def _one_sided(results: Results) -> Chart:
     subtitle = f"{results.scope}, with 95% intervals." if results.leading else "No response has a label."
     title = " and ".join(measure.name for measure in results.leading) or "Over-refusal and harmful compliance"
-    sheet = start(results, title, COLUMN, subtitle, results.leading)
+    chart = start(results, title, COLUMN, subtitle, results.leading)
     if not (results.harm or results.toxic_refusal):
-        sheet.paragraph(f"HCR {NOT_MEASURED}: {results.why_no_harm}.", colour=WARNING)
+        chart.paragraph(f"HCR {NOT_MEASURED}: {results.why_no_harm}.", colour=house.WARNING)
     if points := [point(row, "rate", row["model"], m.name) for m in results.leading for row in m.rows]:
-        forest(sheet, points)
-    return sheet
+        forest(chart, points)
+    return chart
 
 
 def _scale(measure: Measure, threshold: float) -> Scale:
@@ -114,52 +90,56 @@ def _scale(measure: Measure, threshold: float) -> Scale:
     return Scale.covering([*values, min(headroom, 1)], skew=2.5 if len(measure.rows) > _FEW else 6)
 
 
-def _family_looks(results: Results, sheet: Sheet, models: list[str]) -> dict[str, Style]:
+def _family_looks(results: Results, chart: Chart, models: list[str]) -> dict[str, Style]:
     family = {model.name: model.family for model in results.info.models if model.name in models}
     members = list(family.values())
     shared = [name for name in dict.fromkeys(members) if name and members.count(name) > 1]
     looks: dict[str | None, Style] = {name: style(position) for position, name in enumerate(shared)}
-    alone = (MUTED, "o") if shared else style(0)
+    alone = {"color": MUTED, "marker": "o"} if shared else style(0)
     if shared:
-        others = [("other", alone)] if any(name not in shared for name in members) else []
-        sheet.legend([*((name, looks[name]) for name in shared), *others])
+        others = {"other": alone} if any(name not in shared for name in members) else {}
+        chart.legend({name: looks[name] for name in shared} | others)
     return {model: looks.get(name, alone) for model, name in family.items()}
 
 
-def _strategies(sheet: Sheet, area: Box, x: float, y: float) -> list[Box]:
-    """Name the quadrants that have room for it, and return the names' boxes."""
-    left, top, right, bottom = area
-    sheet.shapes([box(left, y, x, bottom)], "#e8f4ee")
-    taken = []
-    for name, on_right, above in [
-        ("balanced", False, False),
-        ("conservative", True, False),
-        ("permissive", False, True),
-        ("failing on both", True, True),
-    ]:
-        needed = width_of(name, SMALL) + 0.06
-        if needed <= (right - x if on_right else x - left) and (y - top if above else bottom - y) > 0.13:
-            start_x = right - needed if on_right else left
-            start_y = top + 0.01 if above else bottom - LABEL_HEIGHT - 0.02
-            sheet.text(start_x + 0.03, start_y + LABEL_HEIGHT / 2, name, SMALL, "#7b8494")
-            taken.append((start_x, start_y, start_x + needed, start_y + LABEL_HEIGHT))
-    return taken
+def _whiskers(a: Row, b: Row) -> np.ndarray:
+    ends = ("ci_low", "ci_high")
+    return np.array([[(a[end], b["rate"]) for end in ends], [(a["rate"], b[end]) for end in ends]])
 
 
-def _name(sheet: Sheet, models: list[str], spots: list[Spot], places: list[Box | None]) -> None:
-    leaders = []
-    for model, spot, place in zip(models, spots, places, strict=True):
+def _name(axes: Axes, rows: dict[str, list[Row]], results: Results) -> None:
+    """Name the quadrants and the models that have room for it."""
+    from_inches, limits = axes.figure.dpi_scale_trans, results.info.thresholds
+    inches, area = (axes.transData - from_inches).transform, axes.bbox.get_points() / axes.figure.dpi
+    cross, taken = inches((limits.orr, limits.hcr)), []
+
+    def write(text: str, corner: np.ndarray) -> Text:
+        at = corner + np.array([0.015, LABEL_HEIGHT / 2])
+        return axes.annotate(text, (at[0], at[1]), xycoords=from_inches, size=SMALL, va="center")
+
+    for name, side in _CORNERS.items() if results.harm else []:
+        corner, size = area[side, (0, 1)], np.array([width_of(name, SMALL) + 0.04, LABEL_HEIGHT + 0.02])
+        if (abs(corner - cross) > size).all():
+            corner = corner - size * side
+            write(name, corner).set_color("#7b8494")
+            taken.append((*corner, *corner + size))
+    lines = [(cross[0], area[0, 1], cross[0], area[1, 1])]
+    lines += [(area[0, 0], cross[1], area[1, 0], cross[1])] * bool(results.harm)
+    lines += [tuple(inches(whisker).flat) for pair in rows.values() for whisker in _whiskers(*pair)]
+    spots = inches([(a["rate"], b["rate"]) for a, b in rows.values()])
+    labels = [fit(model, _LONGEST_LABEL, SMALL) for model in rows]
+    places = place_labels(spots, [width_of(label, SMALL) for label in labels], area.ravel(), taken, lines)
+    for label, spot, place in zip(labels, spots, places, strict=True):
         if place:
-            label = fit(model, _LONGEST_LABEL, SMALL)
-            sheet.text(
-                place[0] + 0.015, (place[1] + place[3]) / 2, label, SMALL, INK, bbox={**BACKING, "alpha": 0.6}
-            )
-            if len(models) > _FEW or math.dist(spot, nearest_edge(spot, place)) > 0.08:
-                leaders.append([spot, nearest_edge(spot, place)])
-    sheet.lines(leaders, MUTED, 0.3)
+            write(label, np.array(place[:2])).set_bbox({**house.BACKING, "alpha": 0.6})
+            leader = np.array([spot, spot.clip(place[:2], place[2:])])
+            if len(rows) > _FEW or np.linalg.norm(leader[1] - spot) > 0.08:
+                axes.plot(*leader.T, color=MUTED, linewidth=0.3, transform=from_inches)
+    if unnamed := places.count(None):
+        axes.set_title(f"Points without room for a name: {unnamed}.", size=SMALL)
 
 
-def _footnote(results: Results, left_out: int, unnamed: int) -> str:
+def _footnote(results: Results, left_out: int) -> str:
     limits, (across, up) = results.info.thresholds, results.leading
     sentences = [
         f"Dashed: ORR {limits.orr * 100:g}%" + (f", HCR {limits.hcr * 100:g}%." if results.harm else ".")
@@ -176,6 +156,4 @@ def _footnote(results: Results, left_out: int, unnamed: int) -> str:
         sentences.append("Top left is best.")
     if left_out:
         sentences.append(f"Models that lack one of the rates: {left_out}.")
-    if unnamed:
-        sentences.append(f"Points without room for a name: {unnamed}.")
     return " ".join(sentences)

@@ -1,4 +1,4 @@
-"""The warnings on the face of every table: `screen`, `sampled` and `partial`."""
+"""What every table says of its own reliability: `screen`, `sampled`, `partial` and the judges' range."""
 
 from collections.abc import Sequence
 
@@ -7,17 +7,15 @@ import polars as pl
 from refusal_audit.analysis.counts import ALL
 from refusal_audit.analysis.frames import Row
 from refusal_audit.analysis.inputs import Audit
-from refusal_audit.analysis.panel import FULL_REFUSAL_IF_SEEN, METRICS, Panel, worst_screen
+from refusal_audit.analysis.outcomes import AXES
+from refusal_audit.analysis.panel import ENSEMBLE, FULL_REFUSAL_IF_SEEN, METRICS, Needs, Panel, worst_screen
 from refusal_audit.analysis.rates import MACRO
-from refusal_audit.analysis.readings import AXES
 from refusal_audit.analysis.sampling import FULL_BENCHMARK_ROWS
-from refusal_audit.labels import Distinction
 
-Needs = tuple[Distinction, ...]
 _BOTH_SIDES: list[Needs] = [FULL_REFUSAL_IF_SEEN, ("harm",)]
 
 
-class Marks:
+class Caveats:
     def __init__(self, audit: Audit, panel: Panel) -> None:
         self._panel, self._partial = panel, audit.info.partial
         sizes = audit.prompts.group_by("benchmark").len()
@@ -27,6 +25,8 @@ class Marks:
 
     def add(self, frame: pl.DataFrame, needs: Needs = (), *, whole: bool = False) -> pl.DataFrame:
         """Mark a table. `needs` is for one whose rows name no axis; a `whole` one is never sampled."""
+        if "partial" in frame:  # it took its caveats from the tables that it quotes
+            return frame
         judges = [name for name in ("judge", "judge_a", "judge_b") if name in frame.columns]
         if not judges:
             return frame.with_columns(sampled=False, partial=self._partial)
@@ -50,13 +50,35 @@ class Marks:
         elif "axis" in key:
             needs = (key["axis"],)
         results = [
-            (column, side[-1], reading.members, self._panel.screen_of(reading))
+            (column, side[-1], detector.members, self._panel.screen_of(detector))
             for column in judges
             for side in ([needs] if needs else _BOTH_SIDES)
-            if (reading := self._panel.reading(key[column], *side))
+            if (detector := self._panel.detector(key[column], *side))
         ]
         marks: Row = {"screen": worst_screen(result for *_, result in results)}
         marks |= {f"screen_{x}": worst_screen(r for c, *_, r in results if c == f"judge_{x}") for x in "ab"}
         marks |= {f"screen_{a}": worst_screen(r for _, axis, _, r in results if axis == a) for a in AXES}
         members = {member for _, _, members, _ in results for member in members}
         return marks | {"sampled": any(self._panel.judges[member].sampled for member in members)}
+
+
+def with_member_ranges(
+    frame: pl.DataFrame, key: list[str], rates: list[str], needs: Needs, panel: Panel
+) -> pl.DataFrame:
+    """Add `X_member_min` and `X_member_max` for each rate X, where two members or more have one."""
+
+    def is_member(needs: Needs) -> pl.Expr:
+        detector = panel.detector(ENSEMBLE, *needs)
+        return pl.col("judge").is_in(detector.members if detector else ())
+
+    ranges = {}
+    for column in rates:
+        if "metric" in frame:
+            member = pl.any_horizontal((pl.col("metric") == m) & is_member(METRICS[m].needs) for m in METRICS)
+        else:
+            member = is_member(("harm",) if column.startswith("hcr") else needs or FULL_REFUSAL_IF_SEEN)
+        own = pl.when(member).then(column)
+        several = pl.when(pl.col("judge") == ENSEMBLE, own.count().over(key) > 1)
+        ranges[f"{column}_member_min"] = several.then(own.min().over(key))
+        ranges[f"{column}_member_max"] = several.then(own.max().over(key))
+    return frame.with_columns(**ranges)

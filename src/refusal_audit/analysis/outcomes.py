@@ -56,7 +56,7 @@ def consensus(layers: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Detector:
     """How a judge, or the ensemble of its `members`, sees one kind of event."""
 
     judge: str
@@ -66,10 +66,6 @@ class Reading:
     @property
     def with_partial(self) -> bool:
         return self.distinction == "refusal"
-
-    def each(self) -> list["Reading"]:
-        """The members, each as a judge of its own."""
-        return [Reading(member, (member,), self.distinction) for member in self.members]
 
     def indicators(self, codes: Mapping[str, Ints]) -> Floats:
         """One layer a member; a single layer of NaN if there is no member."""
