@@ -14,7 +14,7 @@ test: .venv/dev
 
 # The tests that need Slurm, vLLM, real models, a browser, TeX or minutes.
 test-slow: .venv/dev
-	$(BIN)/pytest -m slow --numprocesses 2 --dist loadfile --durations 8
+	$(BIN)/pytest -m slow --numprocesses 3 --dist loadfile --durations 20
 
 lint: .venv/dev
 	$(BIN)/ruff check .

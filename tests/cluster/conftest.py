@@ -25,7 +25,7 @@ def cluster():
 def on_cluster(cluster, tmp_path, monkeypatch):
     """A project in a copy of the workflow, with the profile's site settings filled in."""
     folder = tmp_path / "my audit"
-    for name in ("workflow", "profiles"):
+    for name in ("workflow", "profiles", "envs"):
         shutil.copytree(REPO / name, folder / name)
     for name in ("Snakefile", "slurm"):
         shutil.copy(REPO / name, folder / name, follow_symlinks=False)
