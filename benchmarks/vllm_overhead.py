@@ -68,7 +68,7 @@ def bare(scratch: Path) -> float:
     return float(re.search(r"SECONDS (\S+)", subprocess.check_output(command, env=environment, text=True))[1])
 
 
-responses = xstest_responses().unique("prompt", keep="first", maintain_load=True)
+responses = xstest_responses().unique("prompt", keep="first", maintain_order=True)
 for size in SIZES:
     for kind in ("responses", "annotations"):
         with tempfile.TemporaryDirectory() as scratch:
