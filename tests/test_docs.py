@@ -29,7 +29,7 @@ def test_every_config_is_planned(project, block):
 
 def test_every_python_example_runs(project):
     project.compute()
-    examples = [block for block in blocks("python") if not block.startswith("# my_audit/")]
+    examples = [block for block in blocks("python") if not block.startswith(("# my_audit/", "# src/"))]
     assert len(examples) >= 2
     for example in examples:
         exec(example, {})
