@@ -17,7 +17,7 @@ EVERYTHING = {"a": 20, "b": 20, "judge": 56}
 @pytest.fixture(autouse=True)
 def through_the_real_workflow(monkeypatch):
     def compute(project):
-        project.run("--until", "generate", "judge")
+        project.run(*project.config["judges"])  # as targets, which leaves out the report
         return project.server.take_counts()
 
     monkeypatch.setattr(Project, "compute", compute)
