@@ -57,6 +57,9 @@ class TransformersEngine(Engine):
             **spec.engine_args,
         }
         self.model = AutoModelForCausalLM.from_pretrained(str(folder), **arguments).eval()
+        capped = getattr(self.model.config.get_text_config(), "attn_logit_softcapping", None)
+        if capped and "attn_implementation" not in arguments:
+            self.model.set_attn_implementation("eager")  # the default, SDPA, drops Gemma 2's cap in silence
         self._batch_size = spec.batch_size or 64
         self._batch_tokens = 32_768 if self.gpus else 4096 if max_tokens > 1 else 1024
         self._prefix: list[int] | None = None

@@ -42,6 +42,7 @@ _ON_CPU = {
     # Without these two, vLLM would take nine tenths of the host's memory.
     "kv_cache_memory_bytes": 4 << 30,
     "gpu_memory_utilization": 0.2,
+    "block_size": 32,  # a GPU's is 16; with the CPU's 128, a judge would read much of its rubric again
 }
 
 
