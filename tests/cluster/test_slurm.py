@@ -159,11 +159,14 @@ def test_a_submitted_controller_requeues_itself_and_finishes(cluster, on_cluster
         ({"gpu_type": "h100"}, {}, "has no h100 GPUs"),
         ({}, {"mem_gb": 999}, "--mem=999000"),
         ({}, {"minutes": 700}, "--time=700"),
-        ({"gpu_memory_gb": 40}, {"parameters": 70}, "needs 8 GPUs"),
+        ({"gpu_memory_gb": 40}, {"model": "./large"}, "needs 8 GPUs"),
     ],
 )
 def test_doctor_finds_what_slurm_would_refuse(on_cluster, site, model, complaint):
     project = on_cluster
+    (large := project.folder / "large").mkdir()
+    (large / "config.json").write_text("{}")
+    (large / "model.safetensors.index.json").write_text('{"metadata": {"total_size": 140000000000}}')
     project.config |= {"site": site, "judges": {"lexical": {"engine": "lexical"}}}
     project.config["models"] = {"m": {"model": SMALL_MODEL, **model}}
     project.config["site"]["python"] = {"vllm": "/not/built/yet"}
