@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from huggingface_hub import constants
 from support.project import Project
 from support.server import Server
 
@@ -9,6 +10,15 @@ from refusal_audit.cluster.environments import Pinned
 
 # Tests run side by side, and torch's threads would otherwise spin while they wait for each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+@pytest.fixture(autouse=True)
+def online_hub():
+    """A job that runs in this process sets the variable for good, and the hub's library reads it once."""
+    os.environ.pop("HF_HUB_OFFLINE", None)
+    constants.HF_HUB_OFFLINE = False
+    yield
+    os.environ.pop("HF_HUB_OFFLINE", None)
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +38,6 @@ def server():
 @pytest.fixture
 def project(tmp_path, server, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HF_HUB_OFFLINE", "0")  # jobs run in this process set it; this puts it back
     project = Project(tmp_path, server)
     yield project
     project.stop()
