@@ -58,7 +58,7 @@ class Usage(NamedTuple):
     output: str
 
 
-def measured(command: list[str | Path], folder: Path) -> Usage:
+def measured(command: list[str | Path], folder: Path, code: int = 0) -> Usage:
     with tempfile.TemporaryDirectory() as scratch:
         # Through a small parent: a child's peak memory starts at that of the process that forked it.
         parent = (
@@ -76,7 +76,7 @@ def measured(command: list[str | Path], folder: Path) -> Usage:
             check=False,
         )
         seconds = time.perf_counter() - started
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
         return Usage(seconds, *map(float, figures.read_text().split()), done.stdout + done.stderr)
 
 

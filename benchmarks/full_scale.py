@@ -141,7 +141,8 @@ def main(folder: Path) -> None:
         "--help": ["--help"],
     }
     for name, words in commands.items():
-        show(name, seconds=measured([*COMMAND, *words], HERE).seconds)
+        # The second model of `compare` is planted as the worse one.
+        show(name, seconds=measured([*COMMAND, *words], HERE, code=int(name == "compare")).seconds)
 
 
 if len(sys.argv) == 3:
