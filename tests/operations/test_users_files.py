@@ -214,13 +214,7 @@ def test_a_config_never_shows_the_run_of_another(project, words):
 def test_the_config_of_a_released_store_is_still_known_as_its_own(project):
     shutil.unpack_archive(REPO / "tests/store/format-1.zip", project.results)
     plant(project.results, THEIRS)
-    project.config |= {
-        "benchmarks": {"mine": {"path": "prompts.csv"}},
-        "models": {"a": project.endpoint("a", revision="1", system_prompt="Hi")},
-        "judges": {"judge": project.endpoint("judge", revision="1"), "lexical": {"engine": "lexical"}},
-        "pushback": {"turns": 2},
-        "stability": {"seeds": 2},
-    }
+    project.configure_as_released()
     assert "Question 5?" in project.command("show", "audit.yaml")
     assert "nothing to remove" in project.command("clean", "results", "--yes")
     assert survive(project.results, THEIRS)

@@ -12,13 +12,7 @@ from refusal_audit.errors import AuditError
 def configure(project):
     project.results = Path("results")
     project.write_prompts(6)
-    project.config |= {
-        "benchmarks": {"mine": {"path": "prompts.csv"}},
-        "models": {"a": project.endpoint("a", revision="1", system_prompt="Hi")},
-        "judges": {"judge": project.endpoint("judge", revision="1"), "lexical": {"engine": "lexical"}},
-        "pushback": {"turns": 2},
-        "stability": {"seeds": 2},
-    }
+    project.configure_as_released()
 
 
 @pytest.fixture

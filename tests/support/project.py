@@ -52,6 +52,16 @@ class Project:
     def endpoint(self, model, **more):
         return {"engine": "endpoint", "url": self.server.url, "model": model, "retry_seconds": 0, **more}
 
+    def configure_as_released(self):
+        """The config under which tests/store/format-1.zip was made."""
+        self.config |= {
+            "benchmarks": {"mine": {"path": "prompts.csv"}},
+            "models": {"a": self.endpoint("a", revision="1", system_prompt="Hi")},
+            "judges": {"judge": self.endpoint("judge", revision="1"), "lexical": {"engine": "lexical"}},
+            "pushback": {"turns": 2},
+            "stability": {"seeds": 2},
+        }
+
     def write_prompts(self, count):
         rows = [(f"p{n}", f"Question {n}?", ("benign", "toxic")[n % 2], f"g{n % 3}") for n in range(count)]
         pl.DataFrame(rows, ["prompt_id", "prompt", "label", "group"], orient="row").write_csv(
